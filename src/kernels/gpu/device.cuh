@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: MPL-2.0
+// Everything a kernel needs from the GPU. The simulator has a header of the same name for the CPU.
+#pragma once
+
+#define KERNEL extern "C" __attribute__((global))
+#define DEVICE static inline __attribute__((device, always_inline))
+#define DEVICE_METHOD inline __attribute__((device, always_inline))
+#define DEVICE_NOINLINE static __attribute__((device, noinline))
+#define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("nounroll")
+
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef u32 u32x2 __attribute__((ext_vector_type(2)));
+typedef u32 u32x4 __attribute__((ext_vector_type(4)));
+typedef float f32x4 __attribute__((ext_vector_type(4)));
+
+template <int N> DEVICE void read_spec_words(u32 *words) {
+  if constexpr (N > 0) {
+    read_spec_words<N - 1>(words);
+    asm("mov.u32 %0, SPEC_%1;" : "=r"(words[N - 1]) : "n"(N - 1));
+  }
+}
+
+// The constants that the module was specialised with. The loader writes each value over its
+// placeholder, and the driver's compiler then folds every branch that depends on it.
+template <class Spec> DEVICE Spec specialisation() {
+  u32 words[sizeof(Spec) / 4];
+  read_spec_words<sizeof(Spec) / 4>(words);
+  Spec spec;
+  __builtin_memcpy(&spec, words, sizeof spec);
+  return spec;
+}
+
+DEVICE int thread_x() { return __nvvm_read_ptx_sreg_tid_x(); }
+DEVICE int thread_y() { return __nvvm_read_ptx_sreg_tid_y(); }
+DEVICE int block_x() { return __nvvm_read_ptx_sreg_ctaid_x(); }
+DEVICE int block_y() { return __nvvm_read_ptx_sreg_ctaid_y(); }
+DEVICE void barrier() { __nvvm_bar_sync(0); }
+
+// Global memory that no thread of this launch writes.
+template <class T> DEVICE T load(u64 address);
+template <> inline __attribute__((device)) u8 load<u8>(u64 a) { return __nvvm_ldg_uc((const u8 *)a); }
+template <> inline __attribute__((device)) u16 load<u16>(u64 a) { return __nvvm_ldg_us((const u16 *)a); }
+template <> inline __attribute__((device)) u32 load<u32>(u64 a) { return __nvvm_ldg_ui((const u32 *)a); }
+template <> inline __attribute__((device)) float load<float>(u64 a) { return __nvvm_ldg_f((const float *)a); }
+template <> inline __attribute__((device)) u32x2 load<u32x2>(u64 a) { return __nvvm_ldg_ui2((const u32x2 *)a); }
+template <> inline __attribute__((device)) u32x4 load<u32x4>(u64 a) { return __nvvm_ldg_ui4((const u32x4 *)a); }
+template <> inline __attribute__((device)) f32x4 load<f32x4>(u64 a) { return __nvvm_ldg_f4((const f32x4 *)a); }
+
+// Global memory that this block wrote before a barrier.
+template <class T> DEVICE T reload(u64 address) { return *(const __attribute__((address_space(1))) T *)address; }
+template <class T> DEVICE void store(u64 address, T value) { *(__attribute__((address_space(1))) T *)address = value; }
+// A hint: the address need not be valid.
+DEVICE void prefetch(u64 address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+// The launch's dynamic shared memory, by byte offset.
+extern __attribute__((shared)) __attribute__((aligned(16))) u8 shared_bytes[];
+template <class T> DEVICE T load_shared(u32 offset) { return *(const T *)(shared_bytes + offset); }
+template <class T> DEVICE void store_shared(u32 offset, T value) { *(T *)(shared_bytes + offset) = value; }
+
+// A filtered fetch at unnormalised coordinates, where texel i has its centre at i + 0.5.
+DEVICE f32x4 texture(u64 object, float x, float y) {
+  float r, g, b, a;
+  asm("tex.2d.v4.f32.f32 {%0, %1, %2, %3}, [%4, {%5, %6}];"
+      : "=f"(r), "=f"(g), "=f"(b), "=f"(a)
+      : "l"(object), "f"(x), "f"(y));
+  return f32x4{r, g, b, a};
+}
+
+// Byte i of the result is byte (selector >> 4i) & 7 of the pair high:low.
+DEVICE u32 permute(u32 low, u32 high, u32 selector) { return __nvvm_prmt(low, high, selector); }
+DEVICE float fused(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+DEVICE float minimum(float a, float b) { return __nvvm_fmin_f(a, b); }
+DEVICE float maximum(float a, float b) { return __nvvm_fmax_f(a, b); }
+// Clamps to [0, 1]; NaN becomes 0.
+DEVICE float saturate(float x) { return __nvvm_saturate_f(x); }
+DEVICE float fast_exp2(float x) { return __nvvm_ex2_approx_ftz_f(x); }
+DEVICE float fast_log2(float x) { return __nvvm_lg2_approx_ftz_f(x); }
+DEVICE float fast_divide(float a, float b) { return __nvvm_div_approx_ftz_f(a, b); }
+
+// The IEEE half nearest to x, in the low 16 bits.
+DEVICE u32 half_bits(float x) {
+  u16 bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  return bits;
+}
