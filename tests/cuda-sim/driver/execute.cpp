@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: MPL-2.0
+// Runs a grid one block at a time, and judges the accesses that the inline checks do not pass.
+#include "launch.h"
+#include "memory.h"
+
+#include <cstdarg>
+#include <cstdio>
+#include <cstring>
+
+namespace cusim {
+
+Machine machine;
+
+static struct {
+  const Launch *launch;
+  const Context *context;
+  const void *params;
+  Result error;
+} running;
+
+const Context &launch_context() { return *running.context; }
+
+void fault(Result error, const char *format, ...) {
+  if (running.error) return;
+  running.error = error;
+  char text[256];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(text, sizeof text, format, arguments);
+  va_end(arguments);
+  violation("kernel %s, block (%d, %d), thread (%d, %d): %s", running.launch->kernel->name, machine.block_x,
+            machine.block_y, machine.thread_x, machine.thread_y, text);
+}
+
+static u8 *scratch() {
+  alignas(64) static u8 bytes[64];
+  return static_cast<u8 *>(memset(bytes, 0, sizeof bytes));
+}
+
+u8 *global_miss(Address address, u32 size, bool write) {
+  const char *verb = write ? "store" : "load";
+  const Allocation *allocation = allocation_at(address);
+  if (address % size) {
+    fault(MISALIGNED_ADDRESS, "%s of %u bytes at %#llx is misaligned", verb, size, address);
+  } else if (!allocation || !allocation->holds(address, size)) {
+    // An overrun is still in the slot of the allocation that was meant.
+    auto near = allocations.upper_bound(address + ALIGNMENT);
+    if (near != allocations.begin() && address + ALIGNMENT - (--near)->first < near->second.size + GRANULARITY)
+      fault(ILLEGAL_ADDRESS, "%s of %u bytes at offset %lld of an allocation of %llu", verb, size,
+            static_cast<long long>(address - near->first), near->second.size);
+    else fault(ILLEGAL_ADDRESS, "%s at %#llx, which is in no live allocation", verb, address);
+  } else if (!allocation->reachable(*running.context, write)) {
+    fault(ILLEGAL_ADDRESS, "%s at %#llx, on device %d, with no access to it", verb, address, allocation->device);
+  } else if (u8 *data = allocation->bytes(allocation->base)) {
+    machine.windows[write][(address >> SLOT_BITS) % WINDOWS] = {allocation->base, allocation->size, data};
+    return data + (address - allocation->base);
+  } else {
+    fault(ILLEGAL_ADDRESS, "%s at %#llx is not ordered after its allocation", verb, address);
+  }
+  return scratch();
+}
+
+u8 *shared_fault(u32 offset, u32 size) {
+  fault(offset % size ? MISALIGNED_ADDRESS : ILLEGAL_ADDRESS, "%u bytes at offset %u of %u bytes of shared memory", size,
+        offset, machine.shared_size);
+  return scratch();
+}
+
+void wait_for_block() {
+  if (running.launch->has_barriers) yield_fibre();
+  else fault(ILLEGAL_INSTRUCTION, "a barrier, though the PTX has none");
+}
+
+static void run_thread() { running.launch->kernel->thread(running.params); }
+
+static void run_block_in_turn(const Launch &launch) {
+  for (u32 y = 0; y < launch.block_y; y++)
+    for (u32 x = 0; x < launch.block_x; x++) {
+      machine.thread_x = x;
+      machine.thread_y = y;
+      run_thread();
+    }
+}
+
+// Each thread runs alone from one barrier to the next. Every other block takes its threads in
+// reverse, so a missing barrier shows whichever way the data flows.
+static void run_block_on_fibres(const Launch &launch) {
+  static struct { u16 fibre, x, y; } waiting[MAX_THREADS];
+  u32 count = launch.block_x * launch.block_y;
+  bool reversed = (machine.block_x ^ machine.block_y) & 1;
+  u16 fibre = 0;
+  for (u16 y = 0; y < launch.block_y; y++)
+    for (u16 x = 0; x < launch.block_x; x++, fibre++) {
+      start_fibre(fibre, run_thread);
+      waiting[reversed ? count - 1 - fibre : fibre] = {fibre, x, y};
+    }
+  while (count) {
+    u32 left = 0;
+    for (u32 i = 0; i < count; i++) {
+      machine.thread_x = waiting[i].x;
+      machine.thread_y = waiting[i].y;
+      if (!resume_fibre(waiting[i].fibre)) waiting[left++] = waiting[i];
+    }
+    count = left;
+  }
+}
+
+void execute(const Launch &launch, const Context &context, const void *params, const u32 *spec) {
+  running = {&launch, &context, params, SUCCESS};
+  machine.spec = spec;
+  machine.shared_size = launch.shared_size;
+  memset(machine.windows, 0, sizeof machine.windows);
+  forget_textures();
+  for (u32 y = 0; y < launch.grid_y; y++)
+    for (u32 x = 0; x < launch.grid_x; x++) {
+      machine.block_x = x;
+      machine.block_y = y;
+      // As floats these are NaNs, which even a weight of zero does not hide.
+      memset(machine.shared, 0xff, launch.shared_size);
+      if (launch.has_barriers) run_block_on_fibres(launch);
+      else run_block_in_turn(launch);
+      if (running.error) throw running.error;
+    }
+}
+
+} // namespace cusim

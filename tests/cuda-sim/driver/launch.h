@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: MPL-2.0
+// Running a kernel on the CPU.
+#pragma once
+
+#include "driver.h"
+
+namespace cusim {
+
+struct Launch {
+  const Kernel *kernel;
+  u32 grid_x, grid_y, block_x, block_y, shared_size;
+  bool has_barriers;
+};
+
+// Throws the launch's first fault.
+void execute(const Launch &launch, const Context &context, const void *params, const u32 *spec);
+
+// For code under `execute`, which must not throw: it may be on a fibre.
+const Context &launch_context();
+__attribute__((format(printf, 2, 3))) void fault(Result error, const char *format, ...);
+void forget_textures();
+
+constexpr u32 MAX_THREADS = 1024;
+
+// Fibres, by number. A fibre runs from `resume` until it yields or returns; true means it returned.
+void start_fibre(u32 index, void (*body)());
+bool resume_fibre(u32 index);
+void yield_fibre();
+
+} // namespace cusim
