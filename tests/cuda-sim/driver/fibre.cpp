@@ -26,19 +26,26 @@ constexpr u64 STACK_SIZE = 128 << 10;
 [[noreturn]] void fibre_main();
 
 #ifdef SWITCH_BY_HAND
-using Registers = void *;
+struct Registers {
+  void *rsp, *rip, *rbp;
+};
 
-__attribute__((naked, noinline)) void switch_to(Registers *, Registers *) {
-  asm("push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"
-      "mov %rsp, (%rdi); mov (%rsi), %rsp\n"
-      "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp; ret");
+// Inline, and a jump: returning on another stack would defeat the CPU's prediction of returns.
+__attribute__((always_inline)) inline void switch_to(Registers *from, Registers *to) {
+  asm volatile("lea 1f(%%rip), %%rax\n"
+               "mov %%rsp, (%0); mov %%rax, 8(%0); mov %%rbp, 16(%0)\n"
+               "mov (%1), %%rsp; mov 16(%1), %%rbp; jmp *8(%1)\n"
+               "1:"
+               : "+D"(from), "+S"(to)
+               :
+               : "rax", "rbx", "rcx", "rdx", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15", "xmm0", "xmm1", "xmm2",
+                 "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14",
+                 "xmm15", "cc", "memory");
 }
 
 void prepare(Registers &registers, u8 *stack, u64 size) {
-  // Six registers, the address to return to, and a null caller that aligns the stack as a call does.
-  void **frame = reinterpret_cast<void **>(stack + size) - 8;
-  frame[6] = reinterpret_cast<void *>(fibre_main);
-  registers = frame;
+  // The word left over is a null return address, which aligns the stack as a call does.
+  registers = {stack + size - 8, reinterpret_cast<void *>(fibre_main), nullptr};
 }
 #else
 using Registers = ucontext_t;
@@ -67,7 +74,7 @@ void fibre_main() {
   for (;;) {
     active->body();
     active->body = nullptr;
-    yield_fibre();
+    switch_to(&active->registers, &scheduler);
   }
 }
 
