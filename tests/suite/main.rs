@@ -1,0 +1,5 @@
+// SPDX-License-Identifier: MPL-2.0
+
+//! One suite for the GPU and the simulator. `TEST_SEED` replays a run's random choices.
+
+mod support;

@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: MPL-2.0
+
+//! What every test needs: a registered plugin, seeded frames and a chain to push them through.
+
+pub mod caps;
+mod chain;
+mod frame;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Write;
+use std::sync::{LazyLock, Once};
+
+use gst::prelude::*;
+
+pub use chain::{Chain, stat};
+pub use frame::{Frame, Layout, row_bytes, rows};
+
+/// Registers the plugin, and touches no device.
+pub fn init_bare() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        gst::init().unwrap();
+        gstrscuda::plugin_register_static().unwrap();
+    });
+}
+
+/// Registers the plugin and keeps the CUDA context alive, so that tests do not each rebuild it.
+pub fn init() {
+    static KEEPER: LazyLock<gst::Element> = LazyLock::new(|| {
+        let upload = gst::ElementFactory::make("rscudaupload").build().unwrap();
+        upload
+            .set_state(gst::State::Ready)
+            .expect("the tests need a CUDA driver or the simulator");
+        upload
+    });
+    init_bare();
+    LazyLock::force(&KEEPER);
+}
+
+/// Writes a line to stderr, past the test runner's capture.
+pub fn report(line: &str) {
+    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// Says that the calling test checks nothing here. The caller then returns.
+pub fn skip(reason: &str) {
+    report(&format!("SKIPPED: {}: {reason}", test_name()));
+}
+
+/// Whether an element is installed. Reports a skip if not.
+pub fn require(factory: &str) -> bool {
+    let found = gst::ElementFactory::find(factory).is_some();
+    if !found {
+        skip(&format!("{factory} is not installed"));
+    }
+    found
+}
+
+/// A generator that depends only on the run's seed and the calling test's name.
+pub fn rng() -> fastrand::Rng {
+    static SEED: LazyLock<u64> = LazyLock::new(|| {
+        let seed = std::env::var("TEST_SEED")
+            .map_or(1, |seed| seed.parse().expect("TEST_SEED is a number"));
+        report(&format!("TEST_SEED={seed}"));
+        seed
+    });
+    let mut hasher = DefaultHasher::new();
+    (*SEED, test_name()).hash(&mut hasher);
+    fastrand::Rng::with_seed(hasher.finish())
+}
+
+fn test_name() -> String {
+    std::thread::current().name().unwrap_or("test").to_owned()
+}
