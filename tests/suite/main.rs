@@ -2,4 +2,6 @@
 
 //! One suite for the GPU and the simulator. `TEST_SEED` replays a run's random choices.
 
+mod picture;
+mod reference;
 mod support;

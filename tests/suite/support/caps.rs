@@ -6,9 +6,7 @@ const CUDA_MEMORY: &str = "memory:CUDAMemory";
 
 /// Fixed system-memory caps, at 30 frames a second.
 pub fn host(format: &str, width: u32, height: u32) -> gst::Caps {
-    open(&format!(
-        "format={format},width={width},height={height},framerate=30/1,pixel-aspect-ratio=1/1"
-    ))
+    open(&format!("format={format},width={width},height={height},framerate=30/1,pixel-aspect-ratio=1/1"))
 }
 
 /// Fixed device-memory caps, at 30 frames a second.
@@ -35,8 +33,7 @@ pub fn with(caps: &gst::Caps, fields: &str) -> gst::Caps {
 
 pub fn on_device(caps: &gst::Caps) -> gst::Caps {
     let mut caps = caps.clone();
-    caps.make_mut()
-        .set_features_simple(Some(gst::CapsFeatures::new([CUDA_MEMORY])));
+    caps.make_mut().set_features_simple(Some(gst::CapsFeatures::new([CUDA_MEMORY])));
     caps
 }
 

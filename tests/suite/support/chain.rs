@@ -27,8 +27,7 @@ impl Chain {
 
     /// Makes downstream announce a meta API. Call it before the first buffer.
     pub fn accept_meta<M: MetaAPI>(&mut self) {
-        self.harness
-            .add_propose_allocation_meta(M::meta_api(), None);
+        self.harness.add_propose_allocation_meta(M::meta_api(), None);
     }
 
     pub fn element(&self, name: &str) -> gst::Element {
@@ -68,17 +67,12 @@ impl Chain {
             gst::MessageView::Warning(warning) => Some((warning.error(), warning.debug())),
             _ => None,
         });
-        texts
-            .map(|(error, details)| format!("{error}: {}", details.unwrap_or_default()))
-            .collect::<Vec<_>>()
-            .join("\n")
+        texts.map(|(error, details)| format!("{error}: {}", details.unwrap_or_default())).collect::<Vec<_>>().join("\n")
     }
 }
 
 /// One counter of an element's `stats` property.
 pub fn stat(element: &gst::Element, name: &str) -> u64 {
     let stats = element.property::<gst::Structure>("stats");
-    stats
-        .get(name)
-        .unwrap_or_else(|_| panic!("no counter {name} in {stats}"))
+    stats.get(name).unwrap_or_else(|_| panic!("no counter {name} in {stats}"))
 }

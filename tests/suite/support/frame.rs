@@ -57,12 +57,7 @@ impl Layout {
             offsets.push(offset);
             strides.push(stride as i32);
         }
-        Self {
-            offsets,
-            strides,
-            size,
-            memory_per_plane: false,
-        }
+        Self { offsets, strides, size, memory_per_plane: false }
     }
 
     fn memories(&self) -> Vec<Range<usize>> {
@@ -85,11 +80,7 @@ pub struct Frame {
 
 impl Frame {
     pub fn zeroed(info: &VideoInfo) -> Self {
-        Self {
-            info: info.clone(),
-            layout: Layout::standard(info),
-            bytes: vec![0; info.size()],
-        }
+        Self { info: info.clone(), layout: Layout::standard(info), bytes: vec![0; info.size()] }
     }
 
     /// Random bytes in the default layout, so the padding and the padding bits are junk too.
@@ -104,11 +95,7 @@ impl Frame {
         let mut bytes = vec![0; layout.size];
         rng.fill(&mut bytes);
         let info = self.info.clone();
-        let mut frame = Self {
-            info,
-            layout,
-            bytes,
-        };
+        let mut frame = Self { info, layout, bytes };
         frame.copy_rows_from(self);
         frame
     }
@@ -136,11 +123,7 @@ impl Frame {
             layout.offsets = meta.offset().to_vec();
             layout.strides = meta.stride().to_vec();
         }
-        Self {
-            info: info.clone(),
-            layout,
-            bytes,
-        }
+        Self { info: info.clone(), layout, bytes }
     }
 
     /// A buffer in system memory. It has a GstVideoMeta unless the layout is the default one.
@@ -203,8 +186,7 @@ impl Frame {
     }
 
     fn visible_rows(&self) -> impl Iterator<Item = (usize, usize)> {
-        (0..self.info.n_planes() as usize)
-            .flat_map(|plane| (0..rows(&self.info, plane)).map(move |y| (plane, y)))
+        (0..self.info.n_planes() as usize).flat_map(|plane| (0..rows(&self.info, plane)).map(move |y| (plane, y)))
     }
 
     /// Every byte outside the visible rows.

@@ -28,9 +28,7 @@ pub fn init_bare() {
 pub fn init() {
     static KEEPER: LazyLock<gst::Element> = LazyLock::new(|| {
         let upload = gst::ElementFactory::make("rscudaupload").build().unwrap();
-        upload
-            .set_state(gst::State::Ready)
-            .expect("the tests need a CUDA driver or the simulator");
+        upload.set_state(gst::State::Ready).expect("the tests need a CUDA driver or the simulator");
         upload
     });
     init_bare();
@@ -59,8 +57,7 @@ pub fn require(factory: &str) -> bool {
 /// A generator that depends only on the run's seed and the calling test's name.
 pub fn rng() -> fastrand::Rng {
     static SEED: LazyLock<u64> = LazyLock::new(|| {
-        let seed = std::env::var("TEST_SEED")
-            .map_or(1, |seed| seed.parse().expect("TEST_SEED is a number"));
+        let seed = std::env::var("TEST_SEED").map_or(1, |seed| seed.parse().expect("TEST_SEED is a number"));
         report(&format!("TEST_SEED={seed}"));
         seed
     });

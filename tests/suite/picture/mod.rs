@@ -1,0 +1,18 @@
+// SPDX-License-Identifier: MPL-2.0
+
+//! What the converters make of a picture, against `docs/conversion.md`.
+
+mod case;
+mod colour;
+mod fixation;
+mod formats;
+mod geometry;
+mod hdr;
+mod interlace;
+mod metas;
+mod playing;
+mod refusals;
+mod scaling;
+mod sweep;
+mod table;
+mod tally;

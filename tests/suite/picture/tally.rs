@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: MPL-2.0
+
+//! Errors against the reference, and the bound that each class of conversion must keep.
+
+use std::collections::BTreeMap;
+
+use super::case::Case;
+use crate::reference::{self, Samples};
+use crate::support::{self, Frame, caps};
+
+/// The class's name and its bound, in steps of the output. Rounding alone accounts for 0.5.
+fn class(case: &Case) -> (String, f64) {
+    let depth = caps::info(&case.output).comp_depth(0).max(8);
+    let scaled = case.geometry().scales();
+    let light = reference::uses_light(&case.input, &case.output, &case.options());
+    let (kind, bound) = match (light, scaled, depth) {
+        (false, false, ..=12) => ("unscaled", 0.6),
+        (false, false, _) => ("unscaled", 0.6),
+        (false, true, ..=12) => ("scaled", 0.6),
+        (false, true, _) => ("scaled", 0.6),
+        (true, _, ..=12) => ("through linear light", 0.6),
+        (true, _, _) => ("through linear light", 0.6),
+    };
+    (format!("{kind}, to {depth} bits"), bound)
+}
+
+/// Gathers the results of a test's cases, so that one run shows every failure.
+#[derive(Default)]
+pub struct Tally {
+    worst: BTreeMap<String, f64>,
+    failures: Vec<String>,
+}
+
+impl Tally {
+    /// Converts a frame of noise.
+    pub fn noise(&mut self, case: &Case, rng: &mut fastrand::Rng) {
+        self.run(case, &case.noise(rng));
+    }
+
+    pub fn run(&mut self, case: &Case, source: &Frame) {
+        self.compare(case, source, &case.run(source));
+    }
+
+    pub fn compare(&mut self, case: &Case, source: &Frame, output: &Frame) {
+        let (name, bound) = class(case);
+        let (error, place) = worst_error(&Samples::read(output), &case.expected(source));
+        self.require(error <= bound, case, &place);
+        let worst = self.worst.entry(name).or_default();
+        *worst = worst.max(error);
+    }
+
+    pub fn require(&mut self, holds: bool, case: &Case, otherwise: &str) {
+        if !holds {
+            self.failures.push(format!("{otherwise}: {case}"));
+        }
+    }
+
+    /// Prints the worst error of each class, and fails if any case did.
+    #[track_caller]
+    pub fn report(self, what: &str) {
+        for (class, error) in &self.worst {
+            support::report(&format!("MEASURED: {what}, {class}: {error:.3} steps"));
+        }
+        self.finish();
+    }
+
+    #[track_caller]
+    pub fn finish(self) {
+        let (count, failures) = (self.failures.len(), self.failures.join("\n"));
+        assert!(count == 0, "{count} failures:\n{failures}");
+    }
+}
+
+/// Checks one conversion against the reference.
+#[track_caller]
+pub fn assert_right(case: &Case, source: &Frame, output: &Frame) {
+    let mut tally = Tally::default();
+    tally.compare(case, source, output);
+    tally.finish();
+}
+
+fn worst_error(got: &Samples, expected: &Samples) -> (f64, String) {
+    let mut worst = (0.0, String::new());
+    for (channel, (got, expected)) in got.planes.iter().zip(&expected.planes).enumerate() {
+        assert_eq!((got.width, got.height), (expected.width, expected.height));
+        for (i, (code, exact)) in got.values.iter().zip(&expected.values).enumerate() {
+            assert!(exact.is_finite());
+            let (error, x, y) = ((code - exact).abs(), i % got.width, i / got.width);
+            if error > worst.0 {
+                let place = format!("channel {channel} at ({x}, {y}) is {code}, not {exact:.3}");
+                worst = (error, place);
+            }
+        }
+    }
+    worst
+}

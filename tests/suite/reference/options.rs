@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: MPL-2.0
+
+/// A converter's properties.
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub method: String,
+    pub antialias: bool,
+    pub add_borders: bool,
+    pub border_color: u32,
+    pub direction: String,
+    pub dither: bool,
+    pub gamma_mode: String,
+    pub primaries_mode: String,
+    pub tone_mapping: String,
+}
+
+impl Options {
+    /// Reads properties as a launch line has them. Those left out take their documented defaults.
+    pub fn parse(properties: &str) -> Self {
+        let get = |name: &str, default: &str| {
+            let mut words = properties.split_whitespace().rev();
+            let value = words.find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
+            value.unwrap_or(default).to_owned()
+        };
+        let border = get("border-color", "0xff000000");
+        Self {
+            method: get("method", "bilinear"),
+            antialias: get("antialias", "true") == "true",
+            add_borders: get("add-borders", "true") == "true",
+            border_color: u32::from_str_radix(border.strip_prefix("0x").unwrap(), 16).unwrap(),
+            direction: get("video-direction", "identity"),
+            dither: get("dither", "none") == "bayer",
+            gamma_mode: get("gamma-mode", "auto"),
+            primaries_mode: get("primaries-mode", "auto"),
+            tone_mapping: get("tone-mapping", "bt2390"),
+        }
+    }
+}
