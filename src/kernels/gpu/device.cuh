@@ -8,6 +8,8 @@
 #define DEVICE_NOINLINE static __attribute__((device, noinline))
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("nounroll")
+// A loop whose count is in the specialisation: clang leaves it for the driver to unroll.
+#define ROLLED
 
 typedef unsigned char u8;
 typedef unsigned short u16;
@@ -25,7 +27,7 @@ template <int N> DEVICE void read_spec_words(u32 *words) {
 }
 
 // The constants that the module was specialised with. The loader writes each value over its
-// placeholder, and the driver's compiler then folds every branch that depends on it.
+// placeholder and folds every branch that depends on it.
 template <class Spec> DEVICE Spec specialisation() {
   u32 words[sizeof(Spec) / 4];
   read_spec_words<sizeof(Spec) / 4>(words);

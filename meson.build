@@ -1,0 +1,19 @@
+project('gst-plugin-cuda', version: '0.1.0', license: 'MPL-2.0', meson_version: '>= 1.0')
+
+cargo = find_program('cargo')
+find_program('clang')
+target = meson.current_build_dir() / 'target'
+
+# Cargo knows what is out of date, so it is always asked.
+custom_target(
+  'libgstrscuda.so',
+  output: 'libgstrscuda.so',
+  command: [
+    'sh', '-c', '"$1" build --release --locked --manifest-path "$2" --target-dir "$3" && cp -p "$3/release/libgstrscuda.so" "$4"',
+    'sh', cargo, files('Cargo.toml'), target, '@OUTPUT@',
+  ],
+  build_always_stale: true,
+  console: true,
+  install: true,
+  install_dir: get_option('libdir') / 'gstreamer-1.0',
+)

@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: MPL-2.0
+//! A CUDA context, primary or borrowed, and what is kept for each one.
+
+use std::collections::HashMap;
+use std::ffi::c_void;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use super::driver::{self, Raw, call, fetch, sys};
+use super::memory::Pool;
+use super::{Error, Module, Owner, Result, Stream};
+
+/// Beyond this many, the modules that nothing uses are unloaded.
+const CACHED_MODULES: usize = 256;
+
+/// The context itself. Resources hold this rather than the [`Context`] that caches them.
+pub(super) struct Handle {
+    pub raw: Raw<sys::CUctx_st>,
+    pub device: sys::CUdevice,
+    /// Events to use again, so that a frame creates none.
+    pub spare_events: Mutex<Vec<Raw<sys::CUevent_st>>>,
+    /// `None` for a primary context that we retained.
+    owner: Option<Owner>,
+}
+
+impl Handle {
+    /// Runs `work` with this context current.
+    pub fn with<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        // SAFETY: the context lives as long as `self`, and each push has its pop.
+        unsafe {
+            call!(cuCtxPushCurrent_v2(self.raw.0))?;
+            let result = work();
+            let popped = fetch!(cuCtxPopCurrent_v2());
+            result.and_then(|value| popped.map(|_| value))
+        }
+    }
+
+    /// Frees something. A failure has nobody to go to: the cause shows in the next call that has.
+    pub fn release(&self, work: impl Fn() -> Result<()>) {
+        // Giving up after one failure to enter the context would leak the object.
+        let mut ran = false;
+        for _ in 0..2 {
+            let _ = self.with(|| {
+                ran = true;
+                work()
+            });
+            if ran {
+                break;
+            }
+        }
+    }
+
+    /// Makes an object and hands it to its owner at once, so that no later failure can leak it.
+    pub fn create<R, T>(
+        self: &Arc<Self>,
+        make: impl FnOnce() -> Result<R>,
+        own: impl FnOnce(Arc<Self>, R) -> T,
+    ) -> Result<T> {
+        self.with(|| Ok(own(self.clone(), make()?)))
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        for event in std::mem::take(self.spare_events.get_mut()) {
+            // SAFETY: a spare event has no other owner.
+            self.release(|| unsafe { call!(cuEventDestroy_v2(event.0)) });
+        }
+        if self.owner.is_none() {
+            // SAFETY: balances the retain in `Context::primary`.
+            let _ = unsafe { call!(cuDevicePrimaryCtxRelease_v2(self.device)) };
+        }
+    }
+}
+
+pub struct Context {
+    pub(super) handle: Arc<Handle>,
+    modules: Mutex<HashMap<(&'static str, Vec<u32>), Arc<Module>>>,
+    pub(super) pool: Mutex<Option<Arc<Pool>>>,
+    utility: Mutex<Option<Arc<Stream>>>,
+}
+
+impl Context {
+    fn new(raw: sys::CUcontext, device: sys::CUdevice, owner: Option<Owner>) -> Arc<Self> {
+        let handle = Arc::new(Handle { raw: Raw(raw), device, spare_events: Mutex::default(), owner });
+        Arc::new(Context { handle, modules: Mutex::default(), pool: Mutex::default(), utility: Mutex::default() })
+    }
+
+    /// The device's primary context, which the CUDA runtime and so PyTorch and TensorRT also use.
+    pub fn primary(id: u32) -> Result<Arc<Self>> {
+        static OPEN: Mutex<Vec<Weak<Context>>> = Mutex::new(Vec::new());
+        let mut open = OPEN.lock();
+        open.retain(|context| context.strong_count() > 0);
+        if let Some(context) = open.iter().filter_map(Weak::upgrade).find(|context| context.device_id() == id) {
+            return Ok(context);
+        }
+        let count = driver::start()?;
+        if id >= count {
+            return Err(Error::NoSuchDevice { id, count });
+        }
+        // SAFETY: these calls take no pointers but their results.
+        let context = unsafe {
+            let device = fetch!(cuDeviceGet(id as i32))?;
+            Self::new(fetch!(cuDevicePrimaryCtxRetain(device))?, device, None)
+        };
+        open.push(Arc::downgrade(&context));
+        Ok(context)
+    }
+
+    /// # Safety
+    /// `raw` is a `CUcontext` that lives as long as `owner`.
+    pub unsafe fn borrowed(raw: *mut c_void, owner: Owner) -> Result<Arc<Self>> {
+        driver::start()?;
+        let mut handle = Handle { raw: Raw(raw.cast()), device: 0, spare_events: Mutex::default(), owner: Some(owner) };
+        // SAFETY: takes no pointer but its result.
+        let device = handle.with(|| unsafe { fetch!(cuCtxGetDevice()) })?;
+        Ok(Self::new(raw.cast(), device, handle.owner.replace(Box::new(()))))
+    }
+
+    pub fn raw(&self) -> *mut c_void {
+        self.handle.raw.0.cast()
+    }
+
+    pub fn device_id(&self) -> u32 {
+        self.handle.device as u32
+    }
+
+    pub fn is(&self, other: &Context) -> bool {
+        self.raw() == other.raw()
+    }
+
+    /// Whether a copy from `other` can stay off the host.
+    pub fn reaches(&self, other: &Context) -> Result<bool> {
+        let (own, other) = (self.handle.device, other.handle.device);
+        // SAFETY: takes no pointer but its result.
+        Ok(own == other || unsafe { fetch!(cuDeviceCanAccessPeer(own, other)) }? != 0)
+    }
+
+    /// The stream for the copies that maps cause. Nothing on it ever waits for another stream.
+    pub fn utility_stream(&self) -> Result<Arc<Stream>> {
+        let mut slot = self.utility.lock();
+        match &*slot {
+            Some(stream) => Ok(stream.clone()),
+            None => Ok(slot.insert(Stream::new(self, 0)?).clone()),
+        }
+    }
+
+    /// The kernel `name` specialised with `constants`, loaded from `ptx()` the first time.
+    pub fn module<E: From<Error>>(
+        &self,
+        name: &'static str,
+        constants: &[u32],
+        ptx: impl FnOnce() -> std::result::Result<String, E>,
+    ) -> std::result::Result<Arc<Module>, E> {
+        let key = (name, constants.to_vec());
+        if let Some(module) = self.modules.lock().get(&key) {
+            return Ok(module.clone());
+        }
+        // Compiling takes a while, and other streams must not wait for it.
+        let module = Arc::new(Module::load(&self.handle, name, ptx()?)?);
+        let mut modules = self.modules.lock();
+        if modules.len() >= CACHED_MODULES {
+            modules.retain(|_, module| Arc::strong_count(module) > 1);
+        }
+        Ok(modules.entry(key).or_insert(module).clone())
+    }
+}

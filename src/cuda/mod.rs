@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: MPL-2.0
+//! Owning handles for the CUDA driver's objects. Nothing here knows GStreamer.
+//!
+//! Every handle is `Send` and `Sync`, keeps its context alive, and makes that context current for
+//! the length of each call only, so the calling thread's own context is left as it was.
+
+mod context;
+mod copy;
+mod driver;
+mod fence;
+mod memory;
+mod module;
+mod stream;
+
+pub use context::Context;
+pub use copy::{Place, Rows};
+pub use driver::{Error, Result};
+pub use fence::{Event, Fence};
+pub use memory::{DeviceMemory, PinnedMemory, Scratch, Texture, TextureShape};
+pub use module::{Geometry, Module};
+pub use stream::Stream;
+
+/// Keeps something that belongs to another library alive.
+pub type Owner = Box<dyn std::any::Any + Send + Sync>;

@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: MPL-2.0
+//! The common properties, and the context that an element holds from READY on.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+
+use gst::glib;
+use gst::prelude::*;
+use parking_lot::Mutex;
+
+use super::{Session, Stats};
+use crate::memory::{Gate, Gpu, Observer, Result};
+use crate::negotiation::context::{self, Search};
+
+pub fn metadata(name: &str, class: &str, description: &str) -> gst::subclass::ElementMetadata {
+    gst::subclass::ElementMetadata::new(name, class, description, "The gst-plugin-cuda contributors")
+}
+
+/// Any thread may use it.
+pub struct Core {
+    device_id: AtomicI32,
+    priority: AtomicI32,
+    profiling: Arc<AtomicBool>,
+    gpu: Mutex<Option<Arc<Gpu>>>,
+    pub gate: Arc<Gate>,
+    pub stats: Arc<Stats>,
+}
+
+impl Default for Core {
+    fn default() -> Self {
+        Core {
+            device_id: AtomicI32::new(-1),
+            priority: AtomicI32::new(0),
+            profiling: Arc::default(),
+            gpu: Mutex::default(),
+            gate: Arc::default(),
+            stats: Arc::default(),
+        }
+    }
+}
+
+impl Core {
+    pub fn properties() -> Vec<glib::ParamSpec> {
+        vec![
+            glib::ParamSpecInt::builder("cuda-device-id")
+                .nick("CUDA device")
+                .blurb("The GPU to use. -1 follows the neighbouring elements, or else takes device 0")
+                .minimum(-1)
+                .default_value(-1)
+                .mutable_ready()
+                .build(),
+            glib::ParamSpecInt::builder("stream-priority")
+                .nick("Stream priority")
+                .blurb(
+                    "The priority of the element's CUDA stream. Negative values run sooner, as far as the GPU allows",
+                )
+                .mutable_ready()
+                .build(),
+            glib::ParamSpecBoolean::builder("profiling")
+                .nick("Profiling")
+                .blurb("Time the GPU's work with events, for gpu-time in stats")
+                .mutable_playing()
+                .build(),
+            glib::ParamSpecBoxed::builder::<gst::Structure>("stats")
+                .nick("Statistics")
+                .blurb("Frames, bytes, GPU time and a count for each slower path taken, since the element started")
+                .read_only()
+                .build(),
+        ]
+    }
+
+    pub fn set_property(&self, value: &glib::Value, spec: &glib::ParamSpec) {
+        match spec.name() {
+            "cuda-device-id" => self.device_id.store(value.get().unwrap_or(-1), Ordering::Relaxed),
+            "stream-priority" => self.priority.store(value.get().unwrap_or(0), Ordering::Relaxed),
+            _ => self.profiling.store(value.get().unwrap_or(false), Ordering::Relaxed),
+        }
+    }
+
+    pub fn property(&self, spec: &glib::ParamSpec) -> glib::Value {
+        match spec.name() {
+            "cuda-device-id" => self.device_id.load(Ordering::Relaxed).into(),
+            "stream-priority" => self.priority.load(Ordering::Relaxed).into(),
+            "profiling" => self.profiling.load(Ordering::Relaxed).into(),
+            _ => {
+                self.stats.read(self.gpu().and_then(|gpu| gpu.context.scratch_usage().ok()).unwrap_or_default()).into()
+            }
+        }
+    }
+
+    pub fn gpu(&self) -> Option<Arc<Gpu>> {
+        self.gpu.lock().clone()
+    }
+
+    fn search<'a>(&self, element: &'a gst::Element) -> Search<'a> {
+        Search { element, device: self.device_id.load(Ordering::Relaxed).try_into().ok() }
+    }
+
+    /// Done for READY, so that nvcodec's decoders find the primary context, and again at each start,
+    /// since the device or the context may have been set in between.
+    fn open(&self, element: &gst::Element) -> Result<Arc<Gpu>> {
+        let search = self.search(element);
+        let gpu = match search.given()?.or(self.gpu().filter(|gpu| search.suits(gpu))) {
+            Some(gpu) => gpu,
+            None => search.among_neighbours()?.map_or_else(|| search.request_or_create(), Ok)?,
+        };
+        *self.gpu.lock() = Some(gpu.clone());
+        Ok(gpu)
+    }
+
+    /// Wraps the parent class's state change.
+    pub fn change_state(
+        &self,
+        element: &gst::Element,
+        transition: gst::StateChange,
+        parent: impl FnOnce() -> std::result::Result<gst::StateChangeSuccess, gst::StateChangeError>,
+    ) -> std::result::Result<gst::StateChangeSuccess, gst::StateChangeError> {
+        match transition {
+            gst::StateChange::NullToReady => {
+                self.stats.element.set(Some(element));
+                if let Err(error) = self.open(element) {
+                    self.stats.failed("open the GPU", &error);
+                    return Err(gst::StateChangeError);
+                }
+            }
+            gst::StateChange::PausedToReady => self.gate.set_flushing(true),
+            _ => (),
+        }
+        let result = parent();
+        match transition {
+            gst::StateChange::PausedToReady => self.stats.stop_timing(),
+            gst::StateChange::ReadyToNull => drop(self.gpu.lock().take()),
+            _ => (),
+        }
+        result
+    }
+
+    /// A failure has been posted with its cause when this returns.
+    pub fn start(&self, element: &gst::Element) -> std::result::Result<Session, gst::ErrorMessage> {
+        self.stats.reset();
+        let priority = self.priority.load(Ordering::Relaxed);
+        let session =
+            self.open(element).and_then(|gpu| Session::new(gpu, priority, &self.gate, &self.stats, &self.profiling));
+        session.map_err(|error| {
+            self.stats.failed("start", &error);
+            gst::error_msg!(gst::CoreError::StateChange, ["{error}"])
+        })
+    }
+
+    /// Answers a query for the CUDA context. Returns false for any other, and if a neighbour should.
+    pub fn answer(&self, element: &gst::Element, query: &mut gst::QueryRef) -> bool {
+        let gst::QueryViewMut::Context(query) = query.view_mut() else { return false };
+        if !context::is_asked_for(query) {
+            return false;
+        }
+        // Downstream elements start first. One that is tied to a device must lead them all the same.
+        let search = self.search(element);
+        let gpu = self
+            .gpu()
+            .filter(|gpu| search.suits(gpu))
+            .or_else(|| search.given().ok()?.or_else(|| search.device.and_then(|_| search.request_or_create().ok())));
+        gpu.inspect(|gpu| query.set_context(&context::describe(gpu, false))).is_some()
+    }
+}

@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: MPL-2.0
+//! An element's counters, and its voice for errors that happen in its memory.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use gst::glib;
+use gst::prelude::*;
+use parking_lot::Mutex;
+
+use crate::cuda::{self, Event};
+use crate::kernels::Path;
+use crate::memory::{Error, Observer};
+
+#[derive(Debug, Clone, Copy)]
+pub enum Counter {
+    Frames,
+    Bytes,
+    GpuTime,
+    Direct,
+    Texture,
+    Separable,
+    Staged,
+    ThroughHost,
+    PeerCopies,
+    CpuMaps,
+}
+
+const NAMES: [&str; 10] = [
+    "frames",
+    "bytes",
+    "gpu-time",
+    "direct",
+    "texture",
+    "separable",
+    "staged",
+    "through-host",
+    "peer-copies",
+    "cpu-maps",
+];
+
+impl From<Path> for Counter {
+    fn from(path: Path) -> Self {
+        match path {
+            Path::Direct => Counter::Direct,
+            Path::Texture => Counter::Texture,
+            Path::Separable => Counter::Separable,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Stats {
+    pub(super) element: glib::WeakRef<gst::Element>,
+    counters: [AtomicU64; NAMES.len()],
+    /// The events round work that may be unfinished.
+    timings: Mutex<VecDeque<[Event; 2]>>,
+}
+
+impl Stats {
+    /// Returns the count before.
+    pub fn add(&self, counter: Counter, amount: u64) -> u64 {
+        self.counters[counter as usize].fetch_add(amount, Ordering::Relaxed)
+    }
+
+    /// Counts a slower path. The first time is a warning in the log.
+    pub fn slower(&self, counter: Counter, reason: &str) {
+        let level = if self.add(counter, 1) == 0 { gst::DebugLevel::Warning } else { gst::DebugLevel::Log };
+        if let Some(element) = crate::CAT.above_threshold(level).then(|| self.element.upgrade()).flatten() {
+            gst::log_with_level!(
+                crate::CAT,
+                level,
+                obj = element,
+                "Slower path ({}): {reason}",
+                NAMES[counter as usize]
+            );
+        }
+    }
+
+    pub fn time(&self, events: [Event; 2]) -> cuda::Result<()> {
+        self.timings.lock().push_back(events);
+        self.collect()
+    }
+
+    fn collect(&self) -> cuda::Result<()> {
+        let mut timings = self.timings.lock();
+        while let Some([start, end]) = timings.front()
+            && end.is_done()?
+        {
+            self.add(Counter::GpuTime, end.since(start)?.as_nanos() as u64);
+            timings.pop_front();
+        }
+        Ok(())
+    }
+
+    /// Gives the events back.
+    pub(super) fn stop_timing(&self) {
+        let _ = self.collect();
+        self.timings.lock().clear();
+    }
+
+    pub(super) fn reset(&self) {
+        self.counters.iter().for_each(|counter| counter.store(0, Ordering::Relaxed));
+    }
+
+    pub(super) fn read(&self, (used, reserved): (u64, u64)) -> gst::Structure {
+        // A failure here will fail the stream as well, which reports it.
+        let _ = self.collect();
+        let counts = NAMES.into_iter().zip(self.counters.iter().map(|counter| counter.load(Ordering::Relaxed)));
+        let fields = counts.chain([("scratch-used", used), ("scratch-reserved", reserved)]);
+        gst::Structure::from_iter(
+            "application/x-rscuda-stats",
+            fields.map(|(name, count)| (name, count.to_send_value())),
+        )
+    }
+
+    /// Posts an error, and gives the flow result that goes with it.
+    pub fn fail(&self, operation: &str, error: &Error) -> gst::FlowError {
+        self.failed(operation, error);
+        if let Error::Flow(flow) = error { *flow } else { gst::FlowError::Error }
+    }
+}
+
+impl Observer for Stats {
+    fn failed(&self, operation: &str, error: &Error) {
+        use gst::ResourceError::{Failed, NoSpaceLeft, NotFound};
+        let Some(element) = self.element.upgrade() else { return };
+        let text = format!("{} could not {operation}: {error}", element.name());
+        match error {
+            Error::Flow(_) => (),
+            Error::Refused(_) => gst::element_error!(element, gst::StreamError::Format, ("{text}")),
+            Error::Cuda(cause) if cause.is_out_of_memory() => gst::element_error!(element, NoSpaceLeft, ("{text}")),
+            Error::Cuda(cuda::Error::Call { .. }) | Error::Failed(_) => {
+                gst::element_error!(element, Failed, ("{text}"))
+            }
+            Error::Cuda(_) => gst::element_error!(element, NotFound, ("{text}")),
+        }
+    }
+
+    fn read_by_cpu(&self) {
+        self.slower(Counter::CpuMaps, "a device frame was mapped for the CPU, which downloads it");
+    }
+}

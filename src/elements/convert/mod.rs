@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: MPL-2.0
+//! `cudaconvert` and `cudascale`: two sets of properties over one converter.
+//!
+//! ```text
+//! gst-launch-1.0 videotestsrc ! cudaupload ! cudaconvert ! cudadownload ! video/x-raw,format=RGB,width=640 ! fakesink
+//! ```
+
+mod direction;
+mod imp;
+mod variants;
+
+use super::base::Filter;
+
+gst::glib::wrapper! {
+    pub struct Converter(ObjectSubclass<imp::Converter>) @extends Filter, gst_base::BaseTransform, gst::Element, gst::Object;
+}
+
+gst::glib::wrapper! {
+    pub struct Convert(ObjectSubclass<variants::Convert>)
+        @extends Converter, Filter, gst_base::BaseTransform, gst::Element, gst::Object,
+        @implements direction::VideoDirection;
+}
+
+gst::glib::wrapper! {
+    pub struct Scale(ObjectSubclass<variants::Scale>) @extends Converter, Filter, gst_base::BaseTransform, gst::Element, gst::Object;
+}

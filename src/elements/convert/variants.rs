@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: MPL-2.0
+//! The two elements' descriptions and properties.
+
+use std::sync::LazyLock;
+use std::sync::atomic::Ordering;
+
+use gst::glib;
+use gst::prelude::*;
+use gst::subclass::ElementMetadata;
+use gst_base::subclass::BaseTransformMode;
+use gst_base::subclass::prelude::*;
+use gst_video::VideoOrientationMethod;
+
+use super::Converter;
+use super::direction::VideoDirection;
+use crate::elements::base::{metadata, options};
+
+#[derive(Default)]
+pub struct Convert;
+
+#[glib::object_subclass]
+impl ObjectSubclass for Convert {
+    const NAME: &'static str = "GstRsCudaConvert";
+    type Type = super::Convert;
+    type ParentType = Converter;
+    type Interfaces = (VideoDirection,);
+}
+
+impl ObjectImpl for Convert {
+    fn constructed(&self) {
+        self.parent_constructed();
+        self.obj().upcast_ref::<Converter>().imp().recolours.store(true, Ordering::Relaxed);
+    }
+
+    fn properties() -> &'static [glib::ParamSpec] {
+        static PROPERTIES: LazyLock<Vec<glib::ParamSpec>> = LazyLock::new(|| {
+            let direction = glib::ParamSpecOverride::for_interface::<VideoDirection>("video-direction");
+            options::scaling().into_iter().chain(options::colour()).chain([direction]).collect()
+        });
+        &PROPERTIES
+    }
+
+    fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
+        self.obj().upcast_ref::<Converter>().imp().change(|settings| match value.get() {
+            Ok(VideoOrientationMethod::Custom) => {
+                gst::warning!(crate::CAT, imp = self, "Ignoring the custom direction")
+            }
+            Ok(direction) => settings.direction = Some(direction),
+            Err(_) => options::set(&mut settings.options, spec, value),
+        });
+    }
+
+    fn property(&self, _: usize, spec: &glib::ParamSpec) -> glib::Value {
+        let object = self.obj();
+        let settings = object.upcast_ref::<Converter>().imp().settings.lock();
+        options::get(&settings.options, spec)
+            .unwrap_or(settings.direction.unwrap_or(VideoOrientationMethod::Identity).into())
+    }
+}
+
+impl GstObjectImpl for Convert {}
+
+impl BaseTransformImpl for Convert {
+    const MODE: BaseTransformMode = BaseTransformMode::NeverInPlace;
+    const PASSTHROUGH_ON_SAME_CAPS: bool = false;
+    const TRANSFORM_IP_ON_PASSTHROUGH: bool = false;
+}
+
+impl ElementImpl for Convert {
+    fn metadata() -> Option<&'static ElementMetadata> {
+        static METADATA: LazyLock<ElementMetadata> = LazyLock::new(|| {
+            metadata(
+                "CUDA converter and scaler",
+                "Filter/Converter/Video/Scaler/Colorspace/Effect/Hardware",
+                "Changes the format, colour, size and orientation of video in CUDA memory, in one pass",
+            )
+        });
+        Some(&METADATA)
+    }
+}
+
+#[derive(Default)]
+pub struct Scale;
+
+#[glib::object_subclass]
+impl ObjectSubclass for Scale {
+    const NAME: &'static str = "GstRsCudaScale";
+    type Type = super::Scale;
+    type ParentType = Converter;
+}
+
+impl ObjectImpl for Scale {
+    fn properties() -> &'static [glib::ParamSpec] {
+        static PROPERTIES: LazyLock<Vec<glib::ParamSpec>> = LazyLock::new(options::scaling);
+        &PROPERTIES
+    }
+
+    fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
+        options::set(&mut self.obj().upcast_ref::<Converter>().imp().settings.lock().options, spec, value);
+    }
+
+    fn property(&self, _: usize, spec: &glib::ParamSpec) -> glib::Value {
+        let options = self.obj().upcast_ref::<Converter>().imp().settings.lock().options;
+        options::get(&options, spec).unwrap_or(spec.default_value().clone())
+    }
+}
+
+impl GstObjectImpl for Scale {}
+
+impl BaseTransformImpl for Scale {
+    const MODE: BaseTransformMode = BaseTransformMode::NeverInPlace;
+    const PASSTHROUGH_ON_SAME_CAPS: bool = false;
+    const TRANSFORM_IP_ON_PASSTHROUGH: bool = false;
+}
+
+impl ElementImpl for Scale {
+    fn metadata() -> Option<&'static ElementMetadata> {
+        static METADATA: LazyLock<ElementMetadata> = LazyLock::new(|| {
+            metadata("CUDA scaler", "Filter/Converter/Video/Scaler/Hardware", "Resizes video in CUDA memory")
+        });
+        Some(&METADATA)
+    }
+}

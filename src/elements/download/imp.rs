@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: MPL-2.0
+
+use std::sync::LazyLock;
+
+use gst::glib;
+use gst::subclass::prelude::*;
+use gst_base::subclass::BaseTransformMode;
+use gst_base::subclass::base_transform::GenerateOutputSuccess;
+use gst_base::subclass::prelude::*;
+
+use crate::elements::base::{Filter, FilterImpl, Running, metadata};
+use crate::memory::{self, Kind};
+use crate::negotiation::allocation;
+use crate::negotiation::caps::{
+    self,
+    Memory::{Cuda, Gl, System},
+};
+
+#[derive(Default)]
+pub struct Download;
+
+#[glib::object_subclass]
+impl ObjectSubclass for Download {
+    const NAME: &'static str = "GstRsCudaDownload";
+    type Type = super::Download;
+    type ParentType = Filter;
+}
+
+impl ObjectImpl for Download {}
+impl GstObjectImpl for Download {}
+
+impl ElementImpl for Download {
+    fn metadata() -> Option<&'static gst::subclass::ElementMetadata> {
+        static METADATA: LazyLock<gst::subclass::ElementMetadata> = LazyLock::new(|| {
+            metadata(
+                "CUDA downloader",
+                "Filter/Video/Downloader",
+                "Copies raw video from CUDA memory to host or OpenGL memory",
+            )
+        });
+        Some(&METADATA)
+    }
+
+    fn pad_templates() -> &'static [gst::PadTemplate] {
+        static TEMPLATES: LazyLock<Vec<gst::PadTemplate>> =
+            LazyLock::new(|| caps::templates(&caps::any_raw(&[Cuda, System]), &caps::any_raw(&[System, Gl, Cuda])));
+        &TEMPLATES
+    }
+}
+
+impl BaseTransformImpl for Download {
+    const MODE: BaseTransformMode = BaseTransformMode::NeverInPlace;
+    const PASSTHROUGH_ON_SAME_CAPS: bool = false;
+    const TRANSFORM_IP_ON_PASSTHROUGH: bool = false;
+
+    fn transform_caps(
+        &self,
+        direction: gst::PadDirection,
+        caps: &gst::Caps,
+        filter: Option<&gst::Caps>,
+    ) -> Option<gst::Caps> {
+        let candidates = match direction {
+            gst::PadDirection::Sink => caps::moved(caps, &[Cuda], &[Gl, System]),
+            _ => caps::moved(caps, &[System, Gl], &[Cuda]),
+        };
+        self.offer(direction, candidates, filter)
+    }
+
+    fn set_caps(&self, input: &gst::Caps, output: &gst::Caps) -> Result<(), gst::LoggableError> {
+        self.link([input, output], |[input, output]| Ok(input.memory == output.memory))
+    }
+
+    fn propose_allocation(
+        &self,
+        _: Option<&gst::query::Allocation>,
+        query: &mut gst::query::Allocation,
+    ) -> Result<(), gst::LoggableError> {
+        if self.propose(query, Some(Kind::Device))? {
+            allocation::announce::<gst_video::VideoCropMeta>(query);
+        }
+        Ok(())
+    }
+
+    fn generate_output(&self) -> Result<GenerateOutputSuccess, gst::FlowError> {
+        self.generate()
+    }
+}
+
+impl FilterImpl for Download {
+    const OPERATION: &'static str = "download a frame";
+
+    fn process(&self, running: &mut Running, buffer: gst::Buffer) -> memory::Result<gst::Buffer> {
+        if running.input.memory == running.output.memory {
+            return Ok(buffer);
+        }
+        running.transfer(&buffer, &running.input.shape.locate(&buffer)?, Kind::Pinned)
+    }
+}

@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: MPL-2.0
+//! `cudadownload`: device memory to the host or to OpenGL.
+//!
+//! ```text
+//! gst-launch-1.0 videotestsrc ! cudaupload ! cudaconvert ! cudadownload ! autovideosink
+//! ```
+
+mod imp;
+
+use super::base::Filter;
+
+gst::glib::wrapper! {
+    pub struct Download(ObjectSubclass<imp::Download>) @extends Filter, gst_base::BaseTransform, gst::Element, gst::Object;
+}

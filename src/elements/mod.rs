@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: MPL-2.0
+//! The elements. Each is a thin folder over `base`.
+
+mod base;
+mod convert;
+mod download;
+mod names;
+mod upload;
+
+use gst::glib;
+use gst::prelude::*;
+
+pub fn register(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
+    crate::negotiation::metas::register();
+    names::register(
+        plugin,
+        vec![
+            ("cudaupload", upload::Upload::static_type()),
+            ("cudadownload", download::Download::static_type()),
+            ("cudaconvert", convert::Convert::static_type()),
+            ("cudaconvertscale", convert::Convert::static_type()),
+            ("cudascale", convert::Scale::static_type()),
+        ],
+    )
+}

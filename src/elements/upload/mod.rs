@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: MPL-2.0
+//! `cudaupload`: host or OpenGL memory to the device.
+//!
+//! ```text
+//! gst-launch-1.0 videotestsrc ! cudaupload ! "video/x-raw(memory:CUDAMemory)" ! fakesink
+//! ```
+
+mod imp;
+
+use super::base::Filter;
+
+gst::glib::wrapper! {
+    pub struct Upload(ObjectSubclass<imp::Upload>) @extends Filter, gst_base::BaseTransform, gst::Element, gst::Object;
+}

@@ -1,0 +1,234 @@
+// SPDX-License-Identifier: MPL-2.0
+//! The structures that every kernel takes, as the `.cuh` files declare and explain them.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::video::colour::Affine;
+use crate::video::format::{self, ALPHA, CHANNELS, Format};
+use crate::video::light::{self, Curve, ToneMapping};
+use crate::video::plan::{Dither, Step};
+
+/// The scale of the weights that meet integer samples, and the unit of the sums: see `weigh`.
+pub const WEIGHT_SCALE: f64 = (1u128 << 126) as f64;
+const SUM_UNIT: f64 = 1.0 / (1 << 23) as f64;
+
+/// Something for each grid of the output and each class of source channel.
+pub type Passes<T> = [[T; 2]; 2];
+
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Channel {
+    depth: u32,
+    step: u32,
+    offset: u32,
+    pub unit: u32,
+    opens: u32,
+    closes: u32,
+    pub cell_bytes: u32,
+    pub access: u32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Packing {
+    pub channel: [Channel; CHANNELS],
+    shift: [u32; 2],
+    triples: u32,
+}
+
+/// The widest access that `Row` has for a cell of `bytes` in rows with this alignment.
+fn access(bytes: u32, alignment: u32) -> u32 {
+    let access = 1 << (bytes | alignment | 16).trailing_zeros();
+    let most = match access {
+        16 => u32::MAX,
+        4 => 9,
+        _ => 3,
+    };
+    if bytes / access <= most { access } else { 0 }
+}
+
+impl Packing {
+    pub fn new(format: &Format, cell_width: u32, alignment: u32) -> Self {
+        let mut packing = Packing { shift: format.shift, triples: format.triples.into(), ..Zeroable::zeroed() };
+        for (c, &format::Channel { plane, depth, step, offset }) in format.present() {
+            let mates = || format.present().filter(|(_, other)| other.plane == plane);
+            // One load serves all the channels of a pixel that fits in a word.
+            let unit = match step {
+                _ if format.triples => 32,
+                8 | 16 | 32 if mates().all(|(_, other)| other.step == step) => step,
+                _ => depth.next_multiple_of(8),
+            };
+            let cell_bytes = format.row_bytes(plane, cell_width) as u32;
+            packing.channel[c] = Channel {
+                depth,
+                step,
+                offset,
+                unit: unit / 8,
+                opens: mates().all(|(other, _)| other >= c).into(),
+                closes: mates().all(|(other, _)| other <= c).into(),
+                cell_bytes,
+                access: access(cell_bytes, alignment),
+            };
+        }
+        packing
+    }
+}
+
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+struct Transfer {
+    curve: u32,
+    exponent: f32,
+    lift: f32,
+    slope: f32,
+    knee: f32,
+    luminance: [f32; 3],
+}
+
+impl Transfer {
+    fn new(curve: Curve, luminance: [f64; 3]) -> Self {
+        let plain = Transfer { luminance: luminance.map(|k| k as f32), ..Default::default() };
+        match curve {
+            Curve::Power { exponent, lift, slope, knee } => Transfer {
+                exponent: exponent as f32,
+                lift: lift as f32,
+                slope: slope as f32,
+                knee: knee as f32,
+                ..plain
+            },
+            Curve::Logarithm { decades } => {
+                Transfer { curve: 1, exponent: (decades * std::f64::consts::LOG2_10) as f32, ..plain }
+            }
+            Curve::Pq => Transfer { curve: 2, ..plain },
+            Curve::Hlg => Transfer { curve: 3, ..plain },
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+struct Light {
+    enabled: u32,
+    transfers: [Transfer; 2],
+    remaps_gamut: u32,
+    gamut: [[f32; 3]; 3],
+    tone: u32,
+    peak: f32,
+    source_pq: f32,
+    target: f32,
+}
+
+impl From<&light::Light> for Light {
+    fn from(light: &light::Light) -> Self {
+        let (source_pq, target) = light.tone_constants();
+        Light {
+            enabled: 1,
+            transfers: [0, 1].map(|side| Transfer::new(light.curves[side], light.luminance[side])),
+            remaps_gamut: light.gamut.is_some().into(),
+            gamut: light.gamut.map(|gamut| narrow(&gamut).map(|[a, b, c, _]| [a, b, c])).unwrap_or_default(),
+            tone: match light.tone {
+                ToneMapping::Clip => 0,
+                ToneMapping::Bt2390 => 1,
+                ToneMapping::Hable => 2,
+            },
+            peak: light.peaks[1] as f32,
+            source_pq: source_pq as f32,
+            target: target as f32,
+        }
+    }
+}
+
+fn narrow(matrix: &Affine) -> [[f32; 4]; 3] {
+    matrix.0.map(|row| row.map(|k| k as f32))
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Conversion {
+    pub source: Packing,
+    pub target: Packing,
+    needs: [u32; 2],
+    matrix: [[f32; 4]; 3],
+    light: Light,
+    after_light: [[f32; 4]; 3],
+    alpha_scale: f32,
+    premultiplies: u32,
+    black: [f32; 3],
+    floats: u32,
+    gain: [f32; 3],
+    bias: [f32; 3],
+    dither: [f32; 3],
+    bordered: u32,
+}
+
+impl Conversion {
+    pub fn new(step: &Step, cell_width: u32, target_alignment: u32) -> Self {
+        let (source, target) = (&step.source, &step.target);
+        let share = [0, 1, 2].map(|c| target.format.channels[c].largest().recip());
+        let matrix = Affine::scaling([SUM_UNIT.recip(); 3]).then(&step.recolour.matrix);
+        let (matrix, light, after_light) = match &step.recolour.light {
+            Some((light, after)) => (matrix, light.into(), after.then(&Affine::scaling(share))),
+            None => (matrix.then(&Affine::scaling(share)), Light::default(), Affine::IDENTITY),
+        };
+        let dithers = step.options.dither == Dither::Bayer && target.floats.is_none();
+        let black = source.colour.encode(&source.format).apply([0.0; 3]);
+        Conversion {
+            source: Packing::new(&source.format, cell_width, 16),
+            target: Packing::new(&target.format, cell_width, target_alignment),
+            needs: step.needs(),
+            matrix: narrow(&matrix),
+            light,
+            after_light: narrow(&after_light),
+            alpha_scale: (SUM_UNIT * source.format.channels[ALPHA].largest()).recip() as f32,
+            premultiplies: step.premultiplies().into(),
+            black: black.map(|code| (code * SUM_UNIT) as f32),
+            floats: target.floats.is_some().into(),
+            gain: target.floats.map(|floats| floats.gain.map(|k| k as f32)).unwrap_or_default(),
+            bias: target.floats.map(|floats| floats.bias.map(|k| k as f32)).unwrap_or_default(),
+            dither: share.map(|step| if dithers { (step / 64.0) as f32 } else { 0.0 }),
+            bordered: step.has_borders().into(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Plane {
+    pub address: u64,
+    pub pitch: u32,
+    pub size: [u32; 2],
+    pub row_bytes: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Output {
+    pub plane: [Plane; CHANNELS],
+    start: [u32; 2],
+    end: [u32; 2],
+    border: [u32; CHANNELS],
+}
+
+impl Output {
+    /// With no planes yet.
+    pub fn new(step: &Step) -> Self {
+        let picture = step.placement.picture;
+        let inside =
+            [0, 1].map(|axis| step.target.grid(0, axis, step.field).covering(picture.start[axis]..picture.end(axis)));
+        let shares = step.border();
+        let code = |c: usize| {
+            let channel = &step.target.format.channels[c];
+            match step.target.floats.filter(|_| c != ALPHA).map(|floats| shares[c] * floats.gain[c] + floats.bias[c]) {
+                Some(value) if channel.depth == 16 => half::f16::from_f64(value).to_bits().into(),
+                Some(value) => (value as f32).to_bits(),
+                None => (shares[c] * channel.largest()).round() as u32,
+            }
+        };
+        Output {
+            plane: Default::default(),
+            start: inside.clone().map(|range| range.start),
+            end: inside.map(|range| range.end),
+            border: std::array::from_fn(code),
+        }
+    }
+}

@@ -1,0 +1,255 @@
+// SPDX-License-Identifier: MPL-2.0
+//! Propagates constants through one function in a single pass, and writes what is left.
+
+use std::fmt::Write;
+
+use arrayvec::ArrayVec;
+
+use super::evaluate::{Type, evaluate};
+use super::parse::{DEPOT, Function, Operand, Statement, Value};
+
+/// Words of local arrays. They are numbered after the function's registers.
+const SLOTS: usize = 512;
+
+enum Text<'a> {
+    Same(&'a str),
+    Number(&'a str, Type, u64),
+    New(String),
+    /// An error, if anything needs it.
+    Unresolved(&'a str),
+}
+
+struct Line<'a> {
+    text: Text<'a>,
+    /// Empty for a line that has an effect of its own.
+    writes: ArrayVec<usize, 4>,
+    reads: ArrayVec<usize, 12>,
+}
+
+#[derive(Default)]
+struct Folded<'a> {
+    lines: Vec<Line<'a>>,
+    branch: Option<super::parse::Branch>,
+    next: Option<usize>,
+}
+
+/// The known values, at one point, of the registers that are written more than once.
+type Variables = Vec<(usize, u64)>;
+
+struct Folder<'f, 'a> {
+    function: &'f Function<'a>,
+    constants: &'f [u32],
+    /// Of every register at the current point.
+    known: Vec<Option<u64>>,
+    /// The variables among them that have been set.
+    variables: Vec<usize>,
+    lines: Vec<Line<'a>>,
+}
+
+fn registers<const N: usize>(operands: &[Operand]) -> ArrayVec<usize, N> {
+    operands.iter().filter_map(Operand::register).take(N).collect()
+}
+
+impl<'a> Folder<'_, 'a> {
+    fn value(&self, operand: &Operand) -> Option<u64> {
+        match operand.value {
+            Value::Register(register, offset) => Some(self.known[register]?.wrapping_add_signed(offset)),
+            Value::Number(number) => Some(number),
+            Value::Constant(index) => self.constants.get(index).map(|&constant| constant.into()),
+            Value::Other => None,
+        }
+    }
+
+    fn set(&mut self, register: usize, value: Option<u64>) {
+        if self.function.registers[register].writes > 1 && value.is_some() {
+            self.variables.push(register);
+        }
+        self.known[register] = value;
+    }
+
+    fn take_variables(&mut self) -> Variables {
+        let mut variables: Variables =
+            self.variables.drain(..).filter_map(|r| Some((r, self.known[r].take()?))).collect();
+        variables.sort_unstable();
+        variables
+    }
+
+    /// A load or a store of a local array, as moves. `None` if its place is not known.
+    fn local_access(&mut self, statement: &Statement<'a>) -> Option<()> {
+        let (address, data) = match statement.results {
+            0 => statement.operands.split_first()?,
+            _ => statement.operands.split_last()?,
+        };
+        let kind = statement.operation.rsplit('.').next()?;
+        let bits: usize = kind[1..].parse().ok()?;
+        let start =
+            usize::try_from(self.value(address)?.checked_sub(DEPOT)?).ok().filter(|&start| start < SLOTS * 4 - 32)?;
+        for (index, datum) in data.iter().enumerate() {
+            let bit = start * 8 + index * bits;
+            let (slot, shift, name) = (bit / 32, bit % 32, datum.text);
+            let slots = (slot..slot + bits.div_ceil(32)).map(|slot| self.function.registers.len() + slot);
+            let own = datum.register().into_iter();
+            let width = Type::of_register(name).map_or(bits.max(32), |kind| kind.bits as usize);
+            let sign = if kind.starts_with('s') { 's' } else { 'u' };
+            let text = match (statement.results, bits) {
+                (0, 64) => format!("mov.b64 %wide, {name};\nmov.b64 {{%slot{slot}, %slot{}}}, %wide;", slot + 1),
+                (_, 64) => format!("mov.b64 {name}, {{%slot{slot}, %slot{}}};", slot + 1),
+                (0, 32) if width == 32 => format!("mov.b32 %slot{slot}, {name};"),
+                (_, 32) if width == 32 => format!("mov.b32 {name}, %slot{slot};"),
+                (0, _) => format!(
+                    "cvt.u32.u{width} %part, {name};\nbfi.b32 %slot{slot}, %part, %slot{slot}, {shift}, {bits};"
+                ),
+                _ => format!(
+                    "bfe.{sign}32 %part, %slot{slot}, {shift}, {bits};\ncvt.{sign}{width}.{sign}32 {name}, %part;"
+                ),
+            };
+            let (writes, reads) = if statement.results == 0 {
+                (slots.collect(), own.collect())
+            } else {
+                (own.collect(), slots.collect())
+            };
+            self.lines.push(Line { text: Text::New(text), writes, reads });
+        }
+        Some(())
+    }
+
+    fn statement(&mut self, statement: &Statement<'a>) {
+        let (results, inputs) = statement.operands.split_at(statement.results);
+        let mut line = Line { text: Text::Same(statement.text), writes: registers(results), reads: registers(inputs) };
+        let mut value = None;
+        let mut parts = statement.operation.split('.');
+        match parts.next().unwrap_or_default() {
+            "ld" | "st" if !parts.any(|space| matches!(space, "global" | "shared" | "param" | "const")) => {
+                if self.local_access(statement).is_some() {
+                    return line.writes.iter().for_each(|&register| self.set(register, None));
+                }
+                line.text = Text::Unresolved(statement.text);
+            }
+            // With more inputs, it packs a vector.
+            "mov" if inputs.len() > 1 => (),
+            name if results.len() == 1 => {
+                let result = results[0].text;
+                let known = |index: usize| self.value(inputs.get(index)?);
+                if let Some((number, kind)) = evaluate(statement.operation, known).zip(Type::of_register(result)) {
+                    let number = kind.read(number as u64) as u64;
+                    (line.text, value) = (Text::Number(result, kind, number), Some(number));
+                    line.reads.clear();
+                } else if let ("selp", Some(choice), Some(kind)) = (name, known(2), parts.next_back()) {
+                    let chosen = &inputs[usize::from(choice & 1 == 0)..][..1];
+                    (line.text, line.reads) =
+                        (Text::New(format!("mov.{kind} {result}, {};", chosen[0].text)), registers(chosen));
+                }
+            }
+            _ => (),
+        }
+        line.writes.iter().for_each(|&register| self.set(register, value));
+        self.lines.push(line);
+    }
+
+    /// The blocks that can be reached.
+    fn blocks(mut self) -> Vec<Option<Folded<'a>>> {
+        let function = self.function;
+        let mut folded: Vec<_> = function.blocks.iter().map(|_| None).collect();
+        let mut entering: Vec<Option<Variables>> = vec![None; function.blocks.len()];
+        entering[0] = Some(Variables::new());
+        for (place, &index) in function.order.iter().enumerate() {
+            let Some(variables) = entering[index].take() else { continue };
+            for (register, value) in variables {
+                // A loop's body comes later in the order, and may change the value on its way round.
+                if !function.starts_loop[index] || function.registers[register].last_write < place {
+                    self.set(register, Some(value));
+                }
+            }
+            let block = &function.blocks[index];
+            block.statements.iter().for_each(|statement| self.statement(statement));
+
+            let (mut branch, mut next) = (block.branch, block.next);
+            if let Some((decided, value)) = branch.and_then(|branch| Some((branch, self.known[branch.predicate]?))) {
+                branch = None;
+                if (value == 1) != decided.negated {
+                    next = Some(decided.target);
+                }
+            }
+            let leaving = self.take_variables();
+            for successor in branch.map(|branch| branch.target).into_iter().chain(next) {
+                match &mut entering[successor] {
+                    Some(agreed) => agreed.retain(|variable| leaving.binary_search(variable).is_ok()),
+                    first => *first = Some(leaving.clone()),
+                }
+            }
+            folded[index] = Some(Folded { lines: std::mem::take(&mut self.lines), branch, next });
+        }
+        folded
+    }
+}
+
+/// The registers and slots that some effect depends on.
+fn live(blocks: &[Option<Folded>], count: usize) -> Vec<bool> {
+    let (mut sources, mut wanted) = (vec![Vec::new(); count], Vec::new());
+    for block in blocks.iter().flatten() {
+        wanted.extend(block.branch.map(|branch| branch.predicate));
+        for line in &block.lines {
+            line.writes.iter().for_each(|&register| sources[register].extend_from_slice(&line.reads));
+            if line.writes.is_empty() {
+                wanted.extend_from_slice(&line.reads);
+            }
+        }
+    }
+    let mut live = vec![false; count];
+    while let Some(register) = wanted.pop() {
+        live[register] = true;
+        wanted.append(&mut sources[register]);
+    }
+    live
+}
+
+pub fn function(function: &Function, constants: &[u32]) -> Result<String, String> {
+    let count = function.registers.len();
+    let blocks =
+        Folder { function, constants, known: vec![None; count], variables: Vec::new(), lines: Vec::new() }.blocks();
+    let live = live(&blocks, count + SLOTS);
+
+    let reached: Vec<_> =
+        blocks.iter().enumerate().filter_map(|(index, block)| Some((index, block.as_ref()?))).collect();
+    let jump =
+        |place: usize| reached[place].1.next.filter(|&next| reached.get(place + 1).is_none_or(|after| after.0 != next));
+    let mut labelled = vec![false; blocks.len()];
+    for (place, (_, block)) in reached.iter().enumerate() {
+        block
+            .branch
+            .map(|branch| branch.target)
+            .into_iter()
+            .chain(jump(place))
+            .for_each(|target| labelled[target] = true);
+    }
+
+    let mut text = format!("{}.reg .b32 %slot<{SLOTS}>, %part;\n.reg .b64 %wide;\n", function.head);
+    for (place, &(index, block)) in reached.iter().enumerate() {
+        if labelled[index] {
+            let _ = writeln!(text, "B{index}:");
+        }
+        for line in block
+            .lines
+            .iter()
+            .filter(|line| line.writes.is_empty() || line.writes.iter().any(|&register| live[register]))
+        {
+            let _ = match &line.text {
+                Text::Same(same) => writeln!(text, "{same}"),
+                Text::New(new) => writeln!(text, "{new}"),
+                Text::Number(name, Type { bits: 1, .. }, value) => writeln!(text, "mov.pred {name}, {value};"),
+                Text::Number(name, kind, value) => writeln!(text, "mov.b{} {name}, {value};", kind.bits),
+                Text::Unresolved(access) => return Err(format!("`{access}` indexes an array at run time")),
+            };
+        }
+        if let Some(branch) = block.branch {
+            let not = if branch.negated { "!" } else { "" };
+            let _ = writeln!(text, "@{not}{} bra B{};", function.registers[branch.predicate].name, branch.target);
+        }
+        match (block.next, jump(place)) {
+            (None, _) => text.push_str("ret;\n"),
+            (_, Some(target)) => text.push_str(&format!("bra.uni B{target};\n")),
+            _ => (),
+        }
+    }
+    Ok(text + "}\n")
+}

@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: MPL-2.0
+//! Specialises a generic kernel's PTX for one conversion.
+//!
+//! The driver could fold the constants itself, but it leaves arrays that they index in local memory,
+//! and it compiles ten times the text. So the constants are propagated here, branches on them are
+//! taken, array elements become registers, and whatever no store depends on is dropped.
+
+mod evaluate;
+mod fold;
+mod parse;
+
+use std::fmt::Write;
+use std::sync::OnceLock;
+
+use parse::Function;
+
+/// A kernel as clang compiled it, with a `SPEC_n` placeholder for each constant.
+pub struct Template {
+    pub name: &'static str,
+    text: &'static str,
+    parsed: OnceLock<Result<Parsed, String>>,
+}
+
+struct Parsed {
+    preamble: String,
+    /// Callees come before their callers.
+    functions: Vec<Function<'static>>,
+}
+
+impl Template {
+    pub const fn new(name: &'static str, text: &'static str) -> Self {
+        Template { name, text, parsed: OnceLock::new() }
+    }
+
+    /// Fails only if the compiler wrote something that this does not understand.
+    pub fn specialise(&self, constants: &[u32]) -> Result<String, String> {
+        let parsed = self
+            .parsed
+            .get_or_init(|| parse::module(self.text).map(|(preamble, functions)| Parsed { preamble, functions }));
+        let Parsed { preamble, functions } = parsed.as_ref()?;
+        let mut code = String::new();
+        for function in functions.iter().rev() {
+            if function.name == self.name || code.contains(function.name) {
+                code.insert_str(0, &fold::function(function, constants)?);
+            }
+        }
+        let mut text = "// specialisation:".to_owned();
+        for constant in constants {
+            let _ = write!(text, " {constant}");
+        }
+        Ok(text + "\n" + preamble + &code)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Template;
+
+    fn specialised(body: &str, constants: &[u32]) -> Result<String, String> {
+        let text = format!(
+            ".visible .entry k(\n)\n{{\n.local .align 4 .b8 __local_depot0[16];\n{}\nret;\n}}\n",
+            body.replace("; ", ";\n")
+        );
+        Template::new("k", text.leak()).specialise(constants)
+    }
+
+    #[test]
+    fn a_constant_branch_leaves_one_side() {
+        let body = "mov.u32 %r1, SPEC_0; setp.lt.s32 %p1, %r1, 0; mov.u32 %r2, 5; @%p1 bra L; mov.u32 %r2, 6; L:\n\
+                    mad.lo.s32 %r3, %r2, 2, 1; st.global.u32 [%rd1], %r3;";
+        assert!(specialised(body, &[u32::MAX]).unwrap().contains("mov.b32 %r3, 11;"));
+        let text = specialised(body, &[1]).unwrap();
+        assert!(text.contains("mov.b32 %r3, 13;") && !text.contains("bra") && !text.contains("%r1"), "{text}");
+    }
+
+    #[test]
+    fn a_loop_counter_is_not_a_constant() {
+        let body =
+            "mov.u32 %r1, 0; L:\nadd.s32 %r1, %r1, 1; setp.lt.s32 %p1, %r1, 4; @%p1 bra L; st.global.u32 [%rd1], %r1;";
+        let text = specialised(body, &[]).unwrap();
+        assert!(text.contains("add.s32 %r1, %r1, 1;") && text.contains("@%p1 bra"), "{text}");
+    }
+
+    #[test]
+    fn an_array_element_becomes_a_register() {
+        let body = |index| {
+            format!(
+                "mov.u64 %rd2, __local_depot0; mov.u32 %r1, {index}; mul.wide.u32 %rd3, %r1, 4; add.s64 %rd4, %rd2, %rd3; \
+                 st.local.u32 [%rd2+8], %r7; ld.local.u32 %r2, [%rd4]; st.global.u32 [%rd1], %r2;"
+            )
+        };
+        let text = specialised(&body("SPEC_0"), &[2]).unwrap();
+        assert!(text.contains("mov.b32 %slot2, %r7;\nmov.b32 %r2, %slot2;") && !text.contains("local"), "{text}");
+        assert!(specialised(&body("%tid.x"), &[]).unwrap_err().contains("run time"));
+    }
+}

@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: MPL-2.0
+//! A buffer's frame as addresses, wherever its memory is.
+
+use std::sync::Arc;
+
+use super::allocator::Allocation;
+use super::{Error, Gpu, Result, Surface};
+use crate::cuda::{self, Context, Owner, Place, Rows, Stream, TextureShape};
+use crate::kernels::{PlaneView, View};
+use crate::video::layout::{Layout, Plane, Planes};
+
+#[derive(Clone, Copy)]
+pub enum Residence<'a> {
+    Device(&'a Arc<Context>),
+    Pinned,
+    /// Only the CPU can read it.
+    Pageable,
+}
+
+/// Keeps its memory alive, but not out of its pool: fences see to that.
+pub struct Frame {
+    /// Each offset is an address.
+    planes: Planes<Plane>,
+    /// One for each plane, or none for pageable memory.
+    surfaces: Planes<Arc<Surface>>,
+    /// For each plane, the end of the memory that holds it.
+    ends: Planes<usize>,
+    _maps: Vec<Owner>,
+}
+
+/// The memory that holds the whole of a plane, and the plane's offset in that.
+fn holder(buffer: &gst::BufferRef, plane: &Plane) -> Option<(usize, usize)> {
+    let span = plane.span()?;
+    let (memories, skip) = buffer.find_memory(span.clone())?;
+    (memories.len() == 1).then_some((memories.start, skip + plane.offset - span.start))
+}
+
+impl Frame {
+    fn empty() -> Frame {
+        Frame { planes: Planes::new(), surfaces: Planes::new(), ends: Planes::new(), _maps: Vec::new() }
+    }
+
+    /// Adds a plane that starts `offset` bytes into `surface`.
+    fn push(&mut self, plane: &Plane, surface: Arc<Surface>, offset: usize) {
+        self.planes.push(Plane { offset: surface.address as usize + offset, ..*plane });
+        self.ends.push(surface.address as usize + surface.size);
+        self.surfaces.push(surface);
+    }
+
+    /// `layout` must fit the surface.
+    pub fn in_surface(surface: &Arc<Surface>, layout: &Layout) -> Frame {
+        Self::in_surfaces(layout.planes.iter().map(|plane| (*plane, surface.clone())))
+    }
+
+    /// Each plane must fit its surface.
+    pub fn in_surfaces(planes: impl IntoIterator<Item = (Plane, Arc<Surface>)>) -> Frame {
+        let mut frame = Frame::empty();
+        planes.into_iter().for_each(|(plane, surface)| frame.push(&plane, surface, plane.offset));
+        frame
+    }
+
+    /// The frame where it is, if the GPU can address it there. `layout` has been checked against `buffer`.
+    pub fn in_place(buffer: &gst::BufferRef, layout: &Layout, gpu: &Gpu) -> Result<Option<Frame>> {
+        let (mut frame, mut previous) = (Frame::empty(), None);
+        for plane in &layout.planes {
+            let Some((index, offset)) = holder(buffer, plane).filter(|_| plane.stride >= 0) else { return Ok(None) };
+            let memory = buffer.peek_memory(index);
+            let surface = match frame.surfaces.last() {
+                Some(surface) if previous == Some(index) => Some(surface.clone()),
+                _ => match (Allocation::of(memory), &gpu.library) {
+                    (Some(own), _) => Some(own.surface.clone()),
+                    (None, Some(library)) => library.adopt(memory)?,
+                    (None, None) => None,
+                },
+            };
+            let together = |surface: &Arc<Surface>| {
+                frame
+                    .surfaces
+                    .first()
+                    .is_none_or(|first| first.on_device == surface.on_device && first.context.is(&surface.context))
+            };
+            let Some(surface) = surface.filter(together) else { return Ok(None) };
+            frame.push(plane, surface, memory.offset() + offset);
+            previous = Some(index);
+        }
+        Ok(Some(frame))
+    }
+
+    /// The frame through CPU maps. `layout` has been checked against `buffer`.
+    pub fn mapped(buffer: &gst::BufferRef, layout: &Layout) -> Result<Frame> {
+        let mut frame = Frame::empty();
+        let mut merged = None;
+        for plane in &layout.planes {
+            let (memory, offset) = match holder(buffer, plane) {
+                Some((index, offset)) => (buffer.memory(index), offset),
+                None => (merged.get_or_insert_with(|| buffer.all_memory()).clone(), plane.offset),
+            };
+            let map = memory.and_then(|memory| memory.into_mapped_memory_readable().ok());
+            let map = map.ok_or_else(|| Error::Failed("the buffer's memory cannot be mapped for reading".into()))?;
+            frame.planes.push(Plane { offset: map.as_ptr() as usize + offset, ..*plane });
+            frame._maps.push(Box::new(map));
+        }
+        Ok(frame)
+    }
+
+    pub fn residence(&self) -> Residence<'_> {
+        match self.surfaces.first() {
+            Some(surface) if surface.on_device => Residence::Device(&surface.context),
+            Some(_) => Residence::Pinned,
+            None => Residence::Pageable,
+        }
+    }
+
+    /// Each plane's offset is its address.
+    pub fn planes(&self) -> &[Plane] {
+        &self.planes
+    }
+
+    pub fn surfaces(&self) -> &[Arc<Surface>] {
+        let shared = self.surfaces.windows(2).all(|pair| Arc::ptr_eq(&pair[0], &pair[1]));
+        &self.surfaces[..if shared { self.surfaces.len().min(1) } else { self.surfaces.len() }]
+    }
+
+    /// Whether its buffer must be held until the work on it is done.
+    pub fn is_lent(&self) -> bool {
+        self.surfaces.iter().any(|surface| surface.lent)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.planes.iter().map(|plane| plane.row_bytes * plane.rows).sum()
+    }
+
+    /// For a frame on the device.
+    pub fn view(&self) -> View {
+        let view = |(plane, end): (&Plane, &usize)| {
+            let pitch = plane.stride as usize;
+            PlaneView { address: plane.offset as u64, pitch, room: end - (plane.offset + (plane.rows - 1) * pitch) }
+        };
+        self.planes.iter().zip(&self.ends).map(view).collect()
+    }
+
+    pub fn texture(&self, plane: usize, shape: &TextureShape) -> cuda::Result<u64> {
+        self.surfaces[plane].texture(shape)
+    }
+
+    fn rows(&self, plane: usize) -> Rows<'_> {
+        let place = self.surfaces.get(plane).map_or(Place::Host, |surface| surface.place());
+        Rows { place, address: self.planes[plane].offset as u64, pitch: self.planes[plane].stride as usize }
+    }
+
+    /// Whether a plane just goes on from the one before it, so that one copy serves both.
+    fn continues(&self, plane: usize) -> bool {
+        let (before, own) = (&self.planes[plane - 1], &self.planes[plane]);
+        (own.stride, own.row_bytes) == (before.stride, before.row_bytes)
+            && own.offset == before.offset + before.rows * before.stride as usize
+            && self.ends.get(plane) == self.ends.get(plane - 1)
+    }
+
+    /// Queues a copy of the picture into `target`, a frame of the same format and size.
+    ///
+    /// # Safety
+    /// Neither frame is pageable, and this is work submitted on their surfaces.
+    pub unsafe fn copy_to(&self, target: &Frame, stream: &Stream) -> cuda::Result<()> {
+        let mut first = 0;
+        for end in 1..=self.planes.len() {
+            if end == self.planes.len() || !(self.continues(end) && target.continues(end)) {
+                let rows = self.planes[first..end].iter().map(|plane| plane.rows).sum();
+                // SAFETY: the caller's promise; the planes lie in their surfaces.
+                unsafe { stream.copy(self.rows(first), target.rows(first), self.planes[first].row_bytes, rows) }?;
+                first = end;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: MPL-2.0
+//! Device and pinned memory as GStreamer sees it, and the ordering of work on it.
+
+pub mod allocator;
+mod backlog;
+mod frame;
+mod pool;
+mod staging;
+mod surface;
+
+use std::sync::Arc;
+
+pub use backlog::{Backlog, Gate};
+pub use frame::{Frame, Residence};
+pub use pool::{Kind, Pool};
+pub use staging::Stager;
+pub use surface::{Surface, submit};
+
+use crate::cuda::{self, Context};
+use crate::kernels;
+use crate::video::Refusal;
+
+/// Maps the device pointer, as `GST_MAP_CUDA` does.
+pub const MAP_CUDA: u32 = 1 << 17;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Cuda(#[from] cuda::Error),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error("{0}")]
+    Failed(String),
+    /// Nothing to report: a flush, or a failure whose cause has been posted.
+    #[error("{0}")]
+    Flow(#[from] gst::FlowError),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl From<kernels::Error> for Error {
+    fn from(error: kernels::Error) -> Self {
+        match error {
+            kernels::Error::Cuda(error) => Error::Cuda(error),
+            other => Error::Failed(other.to_string()),
+        }
+    }
+}
+
+impl From<gst::glib::BoolError> for Error {
+    fn from(error: gst::glib::BoolError) -> Self {
+        Error::Failed(error.message.into())
+    }
+}
+
+/// Hears of what happens to an element's memory in other elements' hands.
+pub trait Observer: Send + Sync {
+    fn failed(&self, operation: &str, error: &Error);
+    fn read_by_cpu(&self);
+}
+
+/// Another library, whose elements take only memory of its own type.
+pub trait Library: Send + Sync {
+    /// Its object for the context.
+    fn context(&self) -> &gst::Object;
+    /// A memory of its type for the frame at `address`, from an allocator with [`allocator::hook`]s.
+    fn wrap(&self, info: &gst_video::VideoInfo, address: u64) -> Result<gst::Memory>;
+    /// The surface of a memory that it allocated, with the work that writes it.
+    fn adopt(&self, memory: &gst::MemoryRef) -> Result<Option<Arc<Surface>>>;
+}
+
+/// The context that a pipeline runs in.
+pub struct Gpu {
+    pub context: Arc<Context>,
+    pub library: Option<Box<dyn Library>>,
+}
+
+/// Runs a callback that C called. A panic must not cross back, so it counts as a failure.
+fn guarded<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).ok().flatten()
+}

@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: MPL-2.0
+//! The buffer pool, for device frames and for pinned host frames.
+//!
+//! A buffer returns to it with work still queued. Whoever writes it next waits for that work.
+
+use std::sync::{Arc, OnceLock};
+
+use gst::glib;
+use gst::prelude::*;
+use gst::subclass::prelude::*;
+use gst_video::prelude::*;
+use gst_video::{VideoInfo, VideoMeta};
+use parking_lot::Mutex;
+
+use super::allocator::Allocation;
+use super::{Error, Gpu, Observer, Result, Surface, guarded};
+use crate::video::Refusal;
+use crate::video::layout::Shape;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Device,
+    Pinned,
+}
+
+struct Origin {
+    kind: Kind,
+    gpu: Arc<Gpu>,
+    observer: Arc<dyn Observer>,
+}
+
+/// What each buffer is made of.
+#[derive(Clone)]
+struct Recipe {
+    /// With the strides and offsets in use. `None` for anything but video.
+    info: Option<Arc<VideoInfo>>,
+    alignment: Option<gst_video::VideoAlignment>,
+    size: usize,
+    prefix: usize,
+    padding: usize,
+}
+
+impl Recipe {
+    fn new(kind: Kind, config: &gst::BufferPoolConfigRef) -> Result<Recipe> {
+        let Some((Some(caps), size, ..)) = config.params() else {
+            return Err(Refusal("the configuration has no caps".into()).into());
+        };
+        let mut recipe = Recipe { info: None, alignment: None, size: size as usize, prefix: 0, padding: 0 };
+        if !caps.structure(0).is_some_and(|structure| structure.has_name("video/x-raw")) {
+            return Ok(recipe);
+        }
+        let shape = Shape::from_caps(&caps)?;
+        let mut info = shape.info.clone();
+        if kind == Kind::Device {
+            let (layout, size) = shape.layout.for_device();
+            info = shape.info_with(&layout, size)?;
+            recipe.size = 0;
+        } else if config.has_option(gst_video::BUFFER_POOL_OPTION_VIDEO_ALIGNMENT)
+            && let Some(mut alignment) = config.video_alignment()
+        {
+            info.align(&mut alignment)?;
+            recipe.alignment = Some(alignment);
+        }
+        if let (Kind::Pinned, Some((_, params))) = (kind, config.allocator()) {
+            (recipe.prefix, recipe.padding) = (params.prefix().next_multiple_of(params.align() + 1), params.padding());
+        }
+        recipe.size = recipe.size.max(info.size());
+        recipe.info = Some(Arc::new(info));
+        Ok(recipe)
+    }
+
+    fn make(&self, origin: &Origin) -> Result<gst::Buffer> {
+        let (context, whole) = (&origin.gpu.context, self.prefix + self.size + self.padding);
+        let (surface, info) = match origin.kind {
+            Kind::Device => (Surface::device(context, whole)?, self.info.clone()),
+            Kind::Pinned => (Surface::pinned(context, whole)?, None),
+        };
+        let memory = Allocation { surface, gpu: origin.gpu.clone(), info, observer: Some(origin.observer.clone()) }
+            .into_memory()?;
+        let mut buffer = gst::Buffer::new();
+        let writable = buffer.make_mut();
+        writable.append_memory(memory);
+        if whole != self.size {
+            writable.peek_memory_mut(0)?.resize(self.prefix..self.prefix + self.size);
+        }
+        if let Some(info) = &self.info {
+            let flags = gst_video::VideoFrameFlags::empty();
+            let mut meta = VideoMeta::add_full(
+                writable,
+                flags,
+                info.format(),
+                info.width(),
+                info.height(),
+                info.offset(),
+                info.stride(),
+            )?;
+            self.alignment.iter().try_for_each(|alignment| meta.set_alignment(alignment))?;
+        }
+        Ok(buffer)
+    }
+}
+
+mod imp {
+    use super::*;
+
+    #[derive(Default)]
+    pub struct Pool {
+        pub(super) origin: OnceLock<Origin>,
+        recipe: Mutex<Option<Recipe>>,
+    }
+
+    #[glib::object_subclass]
+    impl ObjectSubclass for Pool {
+        const NAME: &'static str = "GstRsCudaBufferPool";
+        type Type = super::Pool;
+        type ParentType = gst::BufferPool;
+    }
+
+    impl ObjectImpl for Pool {}
+    impl GstObjectImpl for Pool {}
+
+    impl BufferPoolImpl for Pool {
+        fn options() -> &'static [&'static str] {
+            &["GstBufferPoolOptionVideoMeta", "GstBufferPoolOptionVideoAlignment"]
+        }
+
+        fn set_config(&self, config: &mut gst::BufferPoolConfigRef) -> bool {
+            let accepted = guarded(|| {
+                let recipe = Recipe::new(self.origin.get()?.kind, config)
+                    .inspect_err(|error| gst::warning!(crate::CAT, imp = self, "Refusing the configuration: {error}"))
+                    .ok()?;
+                let (caps, _, min, max) = config.params()?;
+                config.set_params(caps.as_ref(), recipe.size.try_into().ok()?, min, max);
+                recipe.alignment.iter().for_each(|alignment| config.set_video_alignment(alignment));
+                *self.recipe.lock() = Some(recipe);
+                Some(())
+            });
+            accepted.is_some() && self.parent_set_config(config)
+        }
+
+        fn alloc_buffer(
+            &self,
+            _: Option<&gst::BufferPoolAcquireParams>,
+        ) -> std::result::Result<gst::Buffer, gst::FlowError> {
+            let made = guarded(|| {
+                let (origin, recipe) = (self.origin.get()?, self.recipe.lock().clone()?);
+                let memory = if origin.kind == Kind::Device { "device" } else { "pinned" };
+                let report = |error: &Error| {
+                    origin.observer.failed(&format!("allocate {} bytes of {memory} memory", recipe.size), error)
+                };
+                recipe.make(origin).inspect_err(report).ok()
+            });
+            made.ok_or(gst::FlowError::Error)
+        }
+    }
+}
+
+glib::wrapper! {
+    pub struct Pool(ObjectSubclass<imp::Pool>) @extends gst::BufferPool, gst::Object;
+}
+
+impl Pool {
+    pub fn new(kind: Kind, gpu: &Arc<Gpu>, observer: &Arc<dyn Observer>) -> Self {
+        let pool: Pool = glib::Object::new();
+        pool.imp().origin.get_or_init(|| Origin { kind, gpu: gpu.clone(), observer: observer.clone() });
+        pool
+    }
+
+    pub fn is_for(&self, kind: Kind, gpu: &Gpu) -> bool {
+        self.imp().origin.get().is_some_and(|origin| origin.kind == kind && origin.gpu.context.is(&gpu.context))
+    }
+
+    /// Returns the size of a buffer. `size` counts only for caps that are not video.
+    pub fn configure(&self, caps: &gst::Caps, size: u32, min: u32, max: u32) -> Result<u32> {
+        let mut config = self.config();
+        config.set_params(Some(caps), size, min, max);
+        config.add_option(gst_video::BUFFER_POOL_OPTION_VIDEO_META);
+        self.set_config(config).map_err(|_| Error::Failed(format!("the buffer pool does not take {caps}")))?;
+        Ok(self.config().params().map_or(size, |(_, size, ..)| size))
+    }
+}

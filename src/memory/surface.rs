@@ -1,0 +1,241 @@
+// SPDX-License-Identifier: MPL-2.0
+//! One allocation, with its last write and its pending reads.
+//!
+//! A reader waits for the write, and a writer for both. GStreamer's reference counts keep a writer
+//! from starting while anyone else holds the memory, so no lock spans the queueing of work.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::cuda::{
+    Context, DeviceMemory, Fence, Owner, PinnedMemory, Place, Result, Rows, Stream, Texture, TextureShape,
+};
+
+/// The host's copy of device memory, made by the first CPU map.
+struct Mirror {
+    memory: PinnedMemory,
+    current: bool,
+    /// The CPU has written it, and the device does not have that yet.
+    dirty: bool,
+    upload: Option<Fence>,
+}
+
+#[derive(Default)]
+struct State {
+    write: Option<Fence>,
+    reads: Vec<Fence>,
+    mirror: Option<Mirror>,
+    textures: Vec<(TextureShape, Texture)>,
+}
+
+impl State {
+    fn blockers(&self, writing: bool) -> impl Iterator<Item = &Fence> {
+        self.write.iter().chain(self.reads.iter().filter(move |_| writing))
+    }
+}
+
+/// Safe to share among threads. Dropping it sleeps until the work on it is done.
+pub struct Surface {
+    // Textures go before the memory that they show, and that before its context.
+    state: Mutex<State>,
+    _backing: Owner,
+    pub context: Arc<Context>,
+    pub address: u64,
+    pub size: usize,
+    pub on_device: bool,
+    /// Its owner knows nothing of our fences, and may reuse it as soon as its buffer is released.
+    pub lent: bool,
+}
+
+impl Surface {
+    fn new(
+        context: &Arc<Context>,
+        address: u64,
+        size: usize,
+        on_device: bool,
+        lent: bool,
+        backing: Owner,
+    ) -> Arc<Self> {
+        Arc::new(Surface {
+            state: Mutex::default(),
+            _backing: backing,
+            context: context.clone(),
+            address,
+            size,
+            on_device,
+            lent,
+        })
+    }
+
+    /// Cleared, so that row padding shows nobody's old frames.
+    pub fn device(context: &Arc<Context>, size: usize) -> Result<Arc<Self>> {
+        let memory = DeviceMemory::new(context, size)?;
+        let surface = Self::new(context, memory.address(), size, true, false, Box::new(memory));
+        surface.clear()?;
+        Ok(surface)
+    }
+
+    fn clear(self: &Arc<Self>) -> Result<()> {
+        let stream = self.context.utility_stream()?;
+        // SAFETY: the surface outlives the work that is submitted on it.
+        submit(&stream, &[], std::slice::from_ref(self), || unsafe { stream.clear(self.address, self.size) })?
+            .1
+            .settle(true)
+    }
+
+    pub fn pinned(context: &Arc<Context>, size: usize) -> Result<Arc<Self>> {
+        let memory = PinnedMemory::new(context, size)?;
+        Ok(Self::new(context, memory.address(), size, false, false, Box::new(memory)))
+    }
+
+    /// Someone else's device memory. `owner` is dropped once all work on it is done.
+    ///
+    /// # Safety
+    /// `size` bytes at `address` belong to `context` for as long as the surface is used.
+    pub unsafe fn lent(context: &Arc<Context>, address: u64, size: usize, owner: Owner) -> Arc<Self> {
+        Self::new(context, address, size, true, true, owner)
+    }
+
+    pub fn place(&self) -> Place<'_> {
+        if self.on_device { Place::Device(&self.context) } else { Place::Host }
+    }
+
+    /// All its bytes as one row, from `offset`.
+    pub fn run(&self, offset: usize) -> Rows<'_> {
+        Rows { place: self.place(), address: self.address + offset as u64, pitch: self.size }
+    }
+
+    /// Makes `stream` wait until it may read or write.
+    pub fn acquire(&self, stream: &Stream, writing: bool) -> Result<()> {
+        let mut state = self.state.lock();
+        let dirty = state.mirror.as_ref().is_some_and(|mirror| mirror.dirty);
+        state.blockers(writing || dirty).try_for_each(|fence| stream.wait(fence))?;
+        if let Some(mirror) = state.mirror.as_mut().filter(|_| dirty) {
+            let from = Rows { place: Place::Host, address: mirror.memory.address(), pitch: self.size };
+            // SAFETY: both have `size` bytes, and the fence keeps them from other use.
+            unsafe { stream.copy(from, self.run(0), self.size, 1) }?;
+            let upload = stream.mark()?;
+            (mirror.dirty, mirror.upload) = (false, Some(upload.clone()));
+            state.write = Some(upload);
+        }
+        Ok(())
+    }
+
+    /// Notes work that followed [`Surface::acquire`].
+    pub fn release(&self, fence: &Fence, wrote: bool) {
+        let mut state = self.state.lock();
+        if wrote {
+            state.reads.clear();
+            state.write = Some(fence.clone());
+            state.mirror.iter_mut().for_each(|mirror| mirror.current = false);
+        } else {
+            // Readers that come and go must not pile up on a frame that is never written again.
+            let crowded = state.reads.len() >= 64;
+            state.reads.retain(|read| !(fence.covers(read) || (crowded && read.is_done() == Ok(true))));
+            state.reads.push(fence.clone());
+        }
+    }
+
+    /// Whether it could be written without a wait.
+    pub fn is_idle(&self) -> Result<bool> {
+        self.state.lock().blockers(true).try_fold(true, |idle, fence| Ok(idle && fence.is_done()?))
+    }
+
+    /// Sleeps until the CPU, or work that cannot be fenced, may read or write.
+    pub fn sync(&self, writing: bool) -> Result<()> {
+        let fences: Vec<Fence> =
+            self.state.lock().blockers(writing).filter(|fence| !fence.has_passed()).cloned().collect();
+        fences.iter().try_for_each(Fence::sync)
+    }
+
+    /// The bytes' host address once they are ready, and whether that took a download.
+    pub fn map_on_host(&self, reading: bool, writing: bool) -> Result<(u64, bool)> {
+        if !self.on_device {
+            return self.sync(writing).map(|()| (self.address, false));
+        }
+        if reading {
+            self.sync(false)?;
+        }
+        let mut state = self.state.lock();
+        let mirror = match &mut state.mirror {
+            Some(mirror) => mirror,
+            none => none.insert(Mirror {
+                memory: PinnedMemory::new(&self.context, self.size)?,
+                current: false,
+                dirty: false,
+                upload: None,
+            }),
+        };
+        if writing && let Some(upload) = &mirror.upload {
+            upload.sync()?;
+        }
+        let downloads = reading && !mirror.current;
+        if downloads {
+            let stream = self.context.utility_stream()?;
+            let to = Rows { place: Place::Host, address: mirror.memory.address(), pitch: self.size };
+            // SAFETY: both have `size` bytes, the write has finished, and the copy ends under the lock.
+            unsafe { stream.copy(self.run(0), to, self.size, 1) }?;
+            stream.mark()?.sync()?;
+        }
+        mirror.current = true;
+        mirror.dirty |= writing;
+        Ok((mirror.memory.address(), downloads))
+    }
+
+    /// Ends a CPU write. The upload waits until the device needs the bytes.
+    pub fn written_on_host(&self) {
+        self.state.lock().mirror.iter_mut().for_each(|mirror| mirror.dirty = true);
+    }
+
+    /// Sleeps until any stream at all may read or write the device memory.
+    pub fn map_on_device(&self, writing: bool) -> Result<u64> {
+        if self.state.lock().mirror.as_ref().is_some_and(|mirror| mirror.dirty) {
+            self.sync(true)?;
+            self.acquire(&*self.context.utility_stream()?, false)?;
+        }
+        self.sync(writing).map(|()| self.address)
+    }
+
+    /// Ends a device map. Whatever was queued on the default stream, or on a stream that is ordered
+    /// with it as nvcodec's are, counts as work on the surface.
+    pub fn unmap_on_device(&self, wrote: bool) -> Result<()> {
+        self.release(&Stream::legacy(&self.context).mark()?, wrote);
+        Ok(())
+    }
+
+    pub fn texture(&self, shape: &TextureShape) -> Result<u64> {
+        let textures = &mut self.state.lock().textures;
+        if let Some((_, texture)) = textures.iter().find(|(known, _)| known == shape) {
+            return Ok(texture.object());
+        }
+        let texture = Texture::new(&self.context, shape)?;
+        let object = texture.object();
+        textures.push((*shape, texture));
+        Ok(object)
+    }
+}
+
+impl Drop for Surface {
+    fn drop(&mut self) {
+        // After a sticky error nothing runs any more. Any other failure deserves a second try,
+        // since the memory is about to go.
+        let _ = self.sync(true).or_else(|_| self.sync(true));
+    }
+}
+
+/// Queues `work` on `stream`, in order with all other work on these surfaces.
+pub fn submit<T, E: From<crate::cuda::Error>>(
+    stream: &Arc<Stream>,
+    reads: &[Arc<Surface>],
+    writes: &[Arc<Surface>],
+    work: impl FnOnce() -> std::result::Result<T, E>,
+) -> std::result::Result<(T, Fence), E> {
+    let uses = || reads.iter().map(|surface| (surface, false)).chain(writes.iter().map(|surface| (surface, true)));
+    uses().try_for_each(|(surface, writing)| surface.acquire(stream, writing))?;
+    let result = work();
+    // Work that failed may have queued a part of itself.
+    let fence = stream.fence();
+    uses().for_each(|(surface, wrote)| surface.release(&fence, wrote));
+    Ok((result?, fence))
+}

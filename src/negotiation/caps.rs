@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: MPL-2.0
+//! Pad templates, and the caps that can stand opposite given ones.
+
+use crate::video::format::Format;
+
+/// The fields that describe an HDR stream's mastering.
+pub const HDR_FIELDS: [&str; 2] = ["mastering-display-info", "content-light-level"];
+
+/// The formats whose planes OpenGL holds byte for byte.
+const GL_FORMATS: &str = "I420 YV12 NV12 NV21 P010_10LE P012_LE P016_LE Y444 BGRA RGBA RGBx BGRx ARGB ABGR RGB BGR \
+                          BGR10A2_LE RGB10A2_LE YUY2 UYVY RGBP BGRP GBR GBRA VUYA";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Memory {
+    Cuda,
+    Gl,
+    System,
+}
+
+impl Memory {
+    fn feature(self) -> &'static str {
+        match self {
+            Memory::Cuda => "memory:CUDAMemory",
+            Memory::Gl => "memory:GLMemory",
+            Memory::System => "memory:SystemMemory",
+        }
+    }
+
+    fn is_in(self, features: &gst::CapsFeaturesRef) -> bool {
+        features.contains(self.feature())
+    }
+
+    pub fn of(caps: &gst::CapsRef) -> Memory {
+        let named = |memory: &Memory| caps.features(0).is_some_and(|features| memory.is_in(features));
+        [Memory::Cuda, Memory::Gl].into_iter().find(named).unwrap_or(Memory::System)
+    }
+
+    fn holding(self, formats: impl IntoIterator<Item = gst_video::VideoFormat>) -> gst::Caps {
+        let caps = gst_video::VideoCapsBuilder::new().format_list(formats);
+        if self == Memory::System { caps.build() } else { caps.features([self.feature()]).build() }
+    }
+}
+
+/// Every raw format in each of these memories.
+pub fn any_raw(memories: &[Memory]) -> gst::Caps {
+    let gl_formats = GL_FORMATS.split_whitespace().map(gst_video::VideoFormat::from_string);
+    let caps = |&memory: &Memory| match memory {
+        Memory::Gl if !cfg!(feature = "gl") => gst::Caps::new_empty(),
+        Memory::Gl => memory.holding(gl_formats.clone().filter(|&format| format != gst_video::VideoFormat::Unknown)),
+        _ => memory.holding(gst_video::VideoFormat::iter_raw()),
+    };
+    memories.iter().map(caps).collect()
+}
+
+/// The formats that can be converted, on the device.
+pub fn convertible() -> gst::Caps {
+    Memory::Cuda.holding(Format::available().map(|format| gst_video::VideoFormat::from_string(format.name)))
+}
+
+pub fn templates(sink: &gst::Caps, src: &gst::Caps) -> Vec<gst::PadTemplate> {
+    [("sink", gst::PadDirection::Sink, sink), ("src", gst::PadDirection::Src, src)]
+        .into_iter()
+        .filter_map(|(name, direction, caps)| {
+            gst::PadTemplate::new(name, direction, gst::PadPresence::Always, caps).ok()
+        })
+        .collect()
+}
+
+/// `caps` themselves, which means passthrough, and then their parts in one of `from` moved to each of `to`.
+pub fn moved(caps: &gst::Caps, from: &[Memory], to: &[Memory]) -> gst::Caps {
+    let mut result = caps.clone();
+    for &memory in to {
+        for (structure, features) in caps.iter_with_features() {
+            if features.is_any() || from.iter().any(|memory| memory.is_in(features)) {
+                let mut structure = structure.to_owned();
+                structure.remove_field("texture-target");
+                if memory == Memory::Gl {
+                    structure.set("texture-target", "2D");
+                }
+                result.merge_structure_full(structure, Some(gst::CapsFeatures::new([memory.feature()])));
+            }
+        }
+    }
+    result
+}
+
+/// `caps` with any size, and with any format and colour if `recolours`.
+pub fn widened(caps: &gst::Caps, recolours: bool) -> gst::Caps {
+    let mut result = gst::Caps::new_empty();
+    for (structure, features) in caps.iter_with_features() {
+        let mut structure = structure.to_owned();
+        for side in ["width", "height"] {
+            structure.set(side, gst::IntRange::new(1, i32::MAX));
+        }
+        if structure.has_field("pixel-aspect-ratio") {
+            structure.set("pixel-aspect-ratio", gst::FractionRange::new((1, i32::MAX), (i32::MAX, 1)));
+        }
+        if recolours {
+            structure.remove_fields(["format", "colorimetry", "chroma-site"].into_iter().chain(HDR_FIELDS));
+        }
+        result.merge_structure_full(structure, Some(features.to_owned()));
+    }
+    result
+}

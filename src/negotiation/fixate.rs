@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: MPL-2.0
+//! Picks the converter's output where downstream leaves a choice.
+
+use gst_video::{VideoColorMatrix, VideoColorPrimaries, VideoColorimetry, VideoInfo, VideoTransferFunction};
+
+use super::caps::HDR_FIELDS;
+use super::fixate_size;
+use crate::video::format::{Family, Format};
+use crate::video::light::{RemapMode, is_hdr};
+use crate::video::plan::Options;
+
+/// What converting between two formats throws away. The weights are nvcodec's.
+fn loss(from: &Format, to: &Format) -> u32 {
+    let changed = |differs: bool, worse: bool, penalty: u32| u32::from(differs) + if worse { penalty } else { 0 };
+    let fallen = from.depth().saturating_sub(to.depth());
+    u32::from(from != to)
+        + 2 * u32::from(from.family != to.family)
+        + changed(from.depth() != to.depth(), fallen > 0, 4 + fallen)
+        + changed(from.has_alpha() != to.has_alpha(), from.has_alpha() && !to.has_alpha(), 8)
+        + changed(from.shift[0] != to.shift[0], from.shift[0] < to.shift[0], 16)
+        + changed(from.shift[1] != to.shift[1], from.shift[1] < to.shift[1], 32)
+        + changed(false, from.family != Family::Grey && to.family == Family::Grey, 128)
+}
+
+fn formats(structure: &gst::StructureRef) -> Vec<&'static Format> {
+    match structure.get::<gst::List>("format") {
+        Ok(list) => list.iter().filter_map(|name| Format::named(name.get().ok()?)).collect(),
+        Err(_) => structure.get("format").ok().and_then(Format::named).into_iter().collect(),
+    }
+}
+
+/// The input's colorimetry, as far as the output's format can have it.
+fn colorimetry(
+    input: &VideoInfo,
+    from: &Format,
+    to: &Format,
+    default: VideoColorimetry,
+    options: &Options,
+) -> VideoColorimetry {
+    let own = input.colorimetry();
+    let (mut range, mut matrix, mut transfer, mut primaries) =
+        (own.range(), own.matrix(), own.transfer(), own.primaries());
+    if from.family != to.family {
+        range = default.range();
+        if from.family == Family::Rgb && primaries == VideoColorPrimaries::Bt2020 {
+            matrix = VideoColorMatrix::Bt2020;
+        } else if from.family != Family::Yuv || to.family == Family::Rgb {
+            matrix = default.matrix();
+        }
+    }
+    if is_hdr(transfer) && to.depth() <= 8 && to != from && options.gamma != RemapMode::None {
+        (transfer, matrix) = match to.family {
+            Family::Rgb => (VideoTransferFunction::Srgb, matrix),
+            _ => (VideoTransferFunction::Bt709, VideoColorMatrix::Bt709),
+        };
+        if options.primaries != RemapMode::None {
+            primaries = VideoColorPrimaries::Bt709;
+        }
+    }
+    if from.family == Family::Grey && transfer == VideoTransferFunction::Unknown && to.family != Family::Grey {
+        return default;
+    }
+    VideoColorimetry::new(range, matrix, transfer, primaries)
+}
+
+/// Takes `wanted` if the field allows it. An absent field stays absent if that means the same.
+fn prefer(to: &mut gst::StructureRef, field: &str, wanted: &str, is_implied: bool) {
+    if to.has_field(field) {
+        to.fixate_field_str(field, wanted);
+    } else if !is_implied {
+        to.set(field, wanted);
+    }
+}
+
+fn follow_colour(caps: &gst::Caps, to: &mut gst::StructureRef, formats: [&Format; 2], options: &Options) -> Option<()> {
+    let (from, input) = (caps.structure(0)?, VideoInfo::from_caps(caps).ok()?);
+    let video_format = gst_video::VideoFormat::from_string(formats[1].name);
+    // Only the height bears on the defaults.
+    let default = VideoInfo::builder(video_format, 1, to.get::<i32>("height").ok()?.min(1080) as u32).build().ok()?;
+
+    let wanted = colorimetry(&input, formats[0], formats[1], default.colorimetry(), options);
+    if wanted.range() != gst_video::VideoColorRange::Unknown {
+        prefer(
+            to,
+            "colorimetry",
+            &wanted.to_string(),
+            !from.has_field("colorimetry") && wanted == default.colorimetry(),
+        );
+    }
+    let site = input.chroma_site();
+    if formats[0].is_subsampled() && formats[0].shift == formats[1].shift && !site.is_empty() {
+        prefer(to, "chroma-site", &site.to_str(), !from.has_field("chroma-site") && site == default.chroma_site());
+    }
+
+    to.fixate_field("colorimetry");
+    let chosen = to.get::<&str>("colorimetry").ok().and_then(|name| name.parse::<VideoColorimetry>().ok());
+    let transfer = chosen.unwrap_or(default.colorimetry()).transfer();
+    for field in HDR_FIELDS.into_iter().filter(|_| transfer == input.colorimetry().transfer()) {
+        if let (Ok(value), false) = (from.value(field), to.has_field(field)) {
+            to.set_value(field, value.clone());
+        }
+    }
+    Some(())
+}
+
+/// Fixes `allowed`, the caps opposite the fixed `caps`.
+pub fn fixate(caps: &gst::Caps, mut allowed: gst::Caps, options: &Options) -> gst::Caps {
+    let input = caps.structure(0).and_then(|from| Some((from, *formats(from).first()?)));
+    let best = input.and_then(|(_, from)| {
+        let offers = allowed
+            .iter()
+            .enumerate()
+            .flat_map(|(index, structure)| formats(structure).into_iter().map(move |to| (index, to)));
+        offers.min_by_key(|(_, to)| loss(from, to))
+    });
+    if let Some(((from, source), (index, target))) = input.zip(best) {
+        (0..index).for_each(|_| allowed.make_mut().remove_structure(0));
+        if let Some(to) = allowed.make_mut().structure_mut(0) {
+            to.set("format", target.name);
+            fixate_size::fixate(from, to, options.orientation.transposes);
+            follow_colour(caps, to, [source, target], options);
+        }
+    }
+    allowed.fixate();
+    allowed
+}

@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: MPL-2.0
+//! Picks an open size as videoconvertscale does: keep the display aspect ratio, by the pixel aspect
+//! ratio where that is free, and prefer the input's height to its width.
+
+use gst::Fraction;
+
+const SIDES: [&str; 2] = ["width", "height"];
+const PAR: &str = "pixel-aspect-ratio";
+
+/// Width over height, not reduced.
+type Ratio = [i128; 2];
+
+fn ratio(fraction: Fraction) -> Ratio {
+    [fraction.numer().into(), fraction.denom().into()]
+}
+
+struct Choice<'a> {
+    allowed: &'a gst::StructureRef,
+    display: Ratio,
+}
+
+impl Choice<'_> {
+    fn nearest_side(&self, axis: usize, wanted: i32) -> i32 {
+        let mut allowed = self.allowed.to_owned();
+        allowed.fixate_field_nearest_int(SIDES[axis], wanted);
+        allowed.get(SIDES[axis]).unwrap_or(wanted)
+    }
+
+    /// The allowed pixel shape nearest to the one that `size` needs, and whether it is that one.
+    fn nearest_par(&self, size: [i32; 2]) -> (Fraction, bool) {
+        let mut needed = [0, 1].map(|axis| self.display[axis] * i128::from(size[1 - axis]));
+        let (mut divisor, mut rest) = (needed[0], needed[1]);
+        while rest != 0 {
+            (divisor, rest) = (rest, divisor % rest);
+        }
+        needed = needed.map(|part| part / divisor.max(1));
+        let excess = needed[0].max(needed[1]) / i128::from(i32::MAX) + 1;
+        let wanted = Fraction::new((needed[0] / excess).max(1) as i32, (needed[1] / excess).max(1) as i32);
+
+        let mut allowed = self.allowed.to_owned();
+        if allowed.has_field(PAR) {
+            allowed.fixate_field_nearest_fraction(PAR, wanted);
+        }
+        let par = allowed.get(PAR).unwrap_or(wanted);
+        (par, par == wanted)
+    }
+
+    /// `size` with one side following from the other, and whether that length is allowed.
+    fn follow(&self, mut size: [i32; 2], axis: usize, par: Fraction) -> ([i32; 2], bool) {
+        let (par, other) = (ratio(par), 1 - axis);
+        let (above, below) =
+            (i128::from(size[other]) * self.display[axis] * par[other], (self.display[other] * par[axis]).max(1));
+        let wanted = ((2 * above + below) / (2 * below)).clamp(1, i32::MAX.into()) as i32;
+        size[axis] = self.nearest_side(axis, wanted);
+        (size, size[axis] == wanted)
+    }
+}
+
+pub fn fixate(from: &gst::StructureRef, to: &mut gst::StructureRef, transposes: bool) {
+    let [Ok(width), Ok(height)] = SIDES.map(|side| from.get::<i32>(side)) else { return };
+    let (mut size, mut par) = ([width, height], ratio(from.get(PAR).unwrap_or(Fraction::from(1))));
+    if transposes {
+        size.reverse();
+        par.reverse();
+    }
+    let choice = Choice { allowed: to, display: [0, 1].map(|axis| i128::from(size[axis]) * par[axis].max(1)) };
+    let mut size = [0, 1].map(|axis| choice.nearest_side(axis, size[axis]));
+    let (par, exact) = choice.nearest_par(size);
+    if !exact {
+        size = match SIDES.map(|side| to.get::<i32>(side).is_ok()) {
+            [true, true] => size,
+            [false, true] => choice.follow(size, 0, par).0,
+            [true, false] => choice.follow(size, 1, par).0,
+            [false, false] => match [0, 1].map(|axis| choice.follow(size, axis, par)) {
+                [(kept, true), _] | [_, (kept, true)] => kept,
+                [(nearest, _), _] if to.get::<Fraction>(PAR).is_ok() => nearest,
+                _ => size,
+            },
+        };
+    }
+    to.set(SIDES[0], size[0]);
+    to.set(SIDES[1], size[1]);
+    if to.has_field(PAR) || par != Fraction::from(1) {
+        to.set(PAR, par);
+    }
+}

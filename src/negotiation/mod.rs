@@ -1,0 +1,9 @@
+// SPDX-License-Identifier: MPL-2.0
+//! What elements agree with their neighbours: caps, pools, the context, and the metas that go on.
+
+pub mod allocation;
+pub mod caps;
+pub mod context;
+pub mod fixate;
+mod fixate_size;
+pub mod metas;

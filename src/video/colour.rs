@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: MPL-2.0
+//! Ranges and matrices: from one format's codes to another's.
+
+use gst_video::{VideoColorMatrix as Matrix, VideoColorRange as Range, VideoInfo};
+
+use super::format::{Family, Format};
+use super::light::{Encoding, Light};
+pub use super::matrix::Affine;
+
+/// What a picture's codes mean.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Colour {
+    pub range: Range,
+    pub matrix: Matrix,
+    pub encoding: Encoding,
+}
+
+impl Colour {
+    pub fn from_caps(caps: &gst::CapsRef, info: &VideoInfo) -> Self {
+        let content =
+            gst_video::VideoContentLightLevel::from_caps(caps).map(|level| f64::from(level.max_content_light_level()));
+        let display = gst_video::VideoMasteringDisplayInfo::from_caps(caps)
+            .map(|display| f64::from(display.max_display_mastering_luminance()) / 10000.0);
+        let peak = [content, display].into_iter().flatten().find(|&nits| nits >= 1.0);
+        let colorimetry = info.colorimetry();
+        Colour {
+            range: colorimetry.range(),
+            matrix: colorimetry.matrix(),
+            encoding: Encoding { transfer: colorimetry.transfer(), primaries: colorimetry.primaries(), peak },
+        }
+    }
+
+    /// From codes to Y'CbCr or R'G'B' in their nominal ranges.
+    fn dequantise(&self, format: &Format) -> Affine {
+        let limited = match self.range {
+            _ if format.depth() < 8 => false,
+            Range::Range16_235 => true,
+            Range::Range0_255 => false,
+            _ => format.family == Family::Yuv,
+        };
+        Affine::diagonal([0, 1, 2].map(|c| {
+            let depth = format.channels[c].depth;
+            let (levels, step) = (2f64.powi(depth as i32), 2f64.powi(depth as i32 - 8));
+            let (zero, span) = match (format.family != Family::Rgb && c > 0, limited) {
+                // Grey's absent chroma reads as zero.
+                _ if depth == 0 => (0.0, 1.0),
+                (false, true) => (16.0 * step, 219.0 * step),
+                (true, true) => (levels / 2.0, 224.0 * step),
+                (false, false) => (0.0, levels - 1.0),
+                (true, false) => (levels / 2.0, levels - 1.0),
+            };
+            (1.0 / span, -zero / span)
+        }))
+    }
+
+    /// From R'G'B' to codes.
+    pub fn encode(&self, format: &Format) -> Affine {
+        let (red, blue) = match self.matrix {
+            Matrix::Bt709 => (0.2126, 0.0722),
+            Matrix::Bt2020 => (0.2627, 0.0593),
+            Matrix::Fcc => (0.30, 0.11),
+            Matrix::Smpte240m => (0.212, 0.087),
+            _ => (0.299, 0.114),
+        };
+        let green = 1.0 - red - blue;
+        let matrix = match format.family {
+            Family::Rgb => Affine::IDENTITY,
+            _ => Affine::linear([
+                [red, green, blue],
+                [-red, -green, 1.0 - blue].map(|k| k / (2.0 * (1.0 - blue))),
+                [1.0 - red, -green, -blue].map(|k| k / (2.0 * (1.0 - red))),
+            ]),
+        };
+        matrix.then(&self.dequantise(format).inverse())
+    }
+}
+
+/// From the source's codes to the output's.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Recolour {
+    /// The whole way or, ahead of `light`, to R'G'B'.
+    pub matrix: Affine,
+    /// With the map from its R'G'B' to the output's codes.
+    pub light: Option<(Light, Affine)>,
+}
+
+impl Recolour {
+    pub fn new(from: (&Colour, &Format), to: (&Colour, &Format), light: Option<Light>) -> Self {
+        let present = |format: &Format| Affine::scaling([0, 1, 2].map(|c| f64::from(format.channels[c].depth.min(1))));
+        let decode = present(from.1).then(&from.0.encode(from.1).inverse());
+        let encode = to.0.encode(to.1).then(&present(to.1));
+        match light {
+            Some(light) => Recolour { matrix: decode, light: Some((light, encode)) },
+            None => Recolour { matrix: decode.then(&encode), light: None },
+        }
+    }
+
+    /// A bit for each source channel that one of these output channels depends on.
+    pub fn inputs_of(&self, outputs: std::ops::Range<usize>) -> u32 {
+        let rows = &self.matrix.0[if self.light.is_some() { 0..3 } else { outputs }];
+        (0..3).filter(|&c| rows.iter().any(|row| row[c] != 0.0)).map(|c| 1 << c).sum()
+    }
+
+    /// Whether the codes of `format` stay as they are.
+    pub fn is_identity(&self, format: &Format) -> bool {
+        let close = |c: usize| self.matrix.0[c].iter().zip(Affine::IDENTITY.0[c]).all(|(a, b)| (a - b).abs() < 1e-7);
+        self.light.is_none() && (0..3).all(|c| format.channels[c].depth == 0 || close(c))
+    }
+}

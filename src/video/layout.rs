@@ -1,0 +1,228 @@
+// SPDX-License-Identifier: MPL-2.0
+//! Where a frame's planes lie in a buffer, for any raw format, and the checks on that.
+
+use std::ops::Range;
+
+use arrayvec::ArrayVec;
+use gst_video::{VideoFormat, VideoFormatInfo, VideoInfo};
+
+use super::format::Format;
+use super::geometry::Rect;
+use super::{Refusal, check_size, refuse};
+
+/// A multiple of what textures, NVENC and `cuMemAllocPitch` want of a pitch on every GPU.
+const PITCH_ALIGNMENT: usize = 512;
+
+pub type Planes<T> = ArrayVec<T, 4>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Plane {
+    /// Of the top row.
+    pub offset: usize,
+    /// Negative for a picture stored bottom-up.
+    pub stride: isize,
+    pub row_bytes: usize,
+    pub rows: usize,
+}
+
+impl Plane {
+    /// The bytes from its lowest row to the end of its highest, if those are addresses at all.
+    pub fn span(&self) -> Option<Range<usize>> {
+        let last = self.offset.checked_add_signed(self.stride.checked_mul(self.rows as isize - 1)?)?;
+        Some(self.offset.min(last)..self.offset.max(last).checked_add(self.row_bytes)?)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Layout {
+    pub planes: Planes<Plane>,
+}
+
+/// A palette or a plane of tiles has no rows: it is one run of bytes, whatever its stride says.
+fn is_opaque(format: &VideoFormatInfo, plane: usize) -> bool {
+    format.is_tiled() || (format.has_palette() && plane == 1)
+}
+
+/// The row length and row count of one plane.
+fn extent(info: &VideoInfo, plane: usize) -> (usize, usize) {
+    let format = info.format_info();
+    if is_opaque(&format, plane) {
+        let end = info.offset().get(plane + 1).copied().unwrap_or(info.size());
+        return (end - info.offset()[plane], 1);
+    }
+    let components = || (0..info.n_components() as u8).filter(|&c| info.comp_plane(c) as usize == plane);
+    let rows = components().map(|c| format.scale_height(c, info.field_height())).max().unwrap_or(1);
+    let regular = components().map(|c| info.comp_width(c) as usize * info.comp_pstride(c) as usize).max();
+    let row_bytes = match (Format::named(format.name()), regular) {
+        (Some(known), _) => known.row_bytes(plane, info.width()),
+        (None, Some(bytes)) if bytes > 0 && !format.is_complex() => bytes.min(info.stride()[plane] as usize),
+        _ => info.stride()[plane] as usize,
+    };
+    (row_bytes, rows as usize)
+}
+
+/// `info` for a frame of another size, in the default layout.
+pub fn resized(info: &VideoInfo, [width, height]: [u32; 2]) -> Result<VideoInfo, Refusal> {
+    check_size(width, height)?;
+    VideoInfo::builder(info.format(), width, height)
+        .interlace_mode(info.interlace_mode())
+        .colorimetry(&info.colorimetry())
+        .build()
+        .map_err(|_| Refusal(format!("{} has no layout at {width}x{height}", info.format())))
+}
+
+impl Layout {
+    /// The layout that `info` states.
+    pub fn of(info: &VideoInfo) -> Result<Self, Refusal> {
+        check_size(info.width(), info.height())?;
+        if matches!(info.format(), VideoFormat::Unknown | VideoFormat::Encoded) || info.n_planes() == 0 {
+            refuse!("{} is not a raw pixel format", info.format_info().name());
+        }
+        let planes = (0..info.n_planes() as usize).map(|p| {
+            let (row_bytes, rows) = extent(info, p);
+            let opaque = is_opaque(&info.format_info(), p);
+            let stride = if opaque { row_bytes as isize } else { info.stride()[p] as isize };
+            Plane { offset: info.offset()[p], stride, row_bytes, rows }
+        });
+        Ok(Layout { planes: planes.collect() })
+    }
+
+    fn stacked(&self, stride: impl Fn(&Plane) -> usize) -> Self {
+        let mut offset = 0;
+        let planes = self.planes.iter().map(|plane| {
+            let placed = Plane { offset, stride: stride(plane) as isize, ..*plane };
+            offset += stride(plane) * plane.rows;
+            placed
+        });
+        Layout { planes: planes.collect() }
+    }
+
+    /// The layout of a device frame, and its size: the planes one after the other, with one pitch.
+    pub fn for_device(&self) -> (Self, usize) {
+        let pitch =
+            self.planes.iter().map(|plane| plane.row_bytes).max().unwrap_or(0).next_multiple_of(PITCH_ALIGNMENT);
+        (self.stacked(|_| pitch), self.planes.iter().map(|plane| plane.rows * pitch).sum())
+    }
+
+    /// The same planes one after the other, with no padding.
+    pub fn dense(&self) -> Self {
+        self.stacked(|plane| plane.row_bytes)
+    }
+
+    /// Checks that every row lies in a buffer of `size` bytes. `origin` names what stated the layout.
+    pub fn check(&self, size: usize, origin: &str) -> Result<(), Refusal> {
+        for (index, plane) in self.planes.iter().enumerate() {
+            let Plane { offset, stride, row_bytes, rows } = *plane;
+            if rows > 1 && stride.unsigned_abs() < row_bytes {
+                refuse!("by {origin}, plane {index} has a stride of {stride} bytes, but a row takes {row_bytes}");
+            }
+            if plane.span().is_none_or(|span| span.end > size) {
+                refuse!(
+                    "the buffer has {size} bytes, but by {origin} plane {index} has {rows} rows of \
+                     {row_bytes} bytes from offset {offset}, with a stride of {stride}"
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What the caps say of every frame in a stream.
+#[derive(Debug, Clone)]
+pub struct Shape {
+    pub info: VideoInfo,
+    pub layout: Layout,
+}
+
+/// One buffer's frame, checked against the buffer.
+#[derive(Debug, Clone)]
+pub struct Located {
+    pub layout: Layout,
+    /// Larger than the caps say when a crop selects part of it.
+    pub size: [u32; 2],
+    pub crop: Option<Rect>,
+}
+
+impl Shape {
+    pub fn new(info: VideoInfo) -> Result<Self, Refusal> {
+        Ok(Shape { layout: Layout::of(&info)?, info })
+    }
+
+    pub fn from_caps(caps: &gst::CapsRef) -> Result<Self, Refusal> {
+        // Checked first, since GStreamer gives no reason for a size that overflows.
+        let side = |name| caps.structure(0)?.get::<i32>(name).ok();
+        if let Some((width, height)) = side("width").zip(side("height")) {
+            check_size(width as u32, height as u32)?;
+        }
+        match VideoInfo::from_caps(caps) {
+            Ok(info) => Self::new(info),
+            Err(_) => refuse!("the caps do not describe raw video: {caps}"),
+        }
+    }
+
+    pub fn size(&self) -> [u32; 2] {
+        [self.info.width(), self.info.height()]
+    }
+
+    /// Finds the frame in `buffer`, by its metas where it has them.
+    pub fn locate(&self, buffer: &gst::BufferRef) -> Result<Located, Refusal> {
+        let meta = buffer.meta::<gst_video::VideoMeta>();
+        let crop = buffer.meta::<gst_video::VideoCropMeta>().map(|crop| {
+            let (x, y, width, height) = crop.rect();
+            Rect { start: [x, y], size: [width, height] }
+        });
+        let held = meta.as_ref().map_or(self.size(), |meta| [meta.width(), meta.height()]);
+        let size = if crop.is_some() { held } else { self.size() };
+        match crop {
+            Some(crop) if !crop.lies_in(held) => {
+                refuse!("the crop is {crop}, but the frame is {}x{}", held[0], held[1])
+            }
+            None if held[0] < size[0] || held[1] < size[1] => {
+                refuse!("the GstVideoMeta is for {}x{}, but the caps are for {}x{}", held[0], held[1], size[0], size[1])
+            }
+            _ => (),
+        }
+
+        let other = (size != self.size()).then(|| resized(&self.info, size).and_then(Shape::new)).transpose()?;
+        let Shape { info, layout } = other.as_ref().unwrap_or(self);
+        let mut layout = layout.clone();
+        if let Some(meta) = &meta {
+            if meta.format() != info.format() || meta.n_planes() != info.n_planes() {
+                refuse!(
+                    "the GstVideoMeta is for {} in {} planes, but the caps are for {}",
+                    meta.format(),
+                    meta.n_planes(),
+                    info.format()
+                );
+            }
+            let format = info.format_info();
+            for (p, plane) in layout.planes.iter_mut().enumerate() {
+                plane.offset = meta.offset()[p];
+                if !is_opaque(&format, p) {
+                    plane.stride = meta.stride()[p] as isize;
+                } else if format.is_tiled() && meta.stride()[p] != info.stride()[p] {
+                    refuse!(
+                        "plane {p} has the tile grid {:#x}, but only {} at its default, {:#x}, can be moved",
+                        meta.stride()[p],
+                        info.format(),
+                        info.stride()[p]
+                    );
+                }
+            }
+        }
+        layout.check(buffer.size(), if meta.is_some() { "its GstVideoMeta" } else { "the caps" })?;
+        Ok(Located { layout, size, crop })
+    }
+
+    /// The same stream with `layout`, in buffers of `size` bytes.
+    pub fn info_with(&self, layout: &Layout, size: usize) -> Result<VideoInfo, Refusal> {
+        let format = self.info.format_info();
+        let stride = |(p, plane): (usize, &Plane)| {
+            if is_opaque(&format, p) { self.info.stride()[p] } else { plane.stride as i32 }
+        };
+        let strides: Planes<i32> = layout.planes.iter().enumerate().map(stride).collect();
+        let offsets: Planes<usize> = layout.planes.iter().map(|plane| plane.offset).collect();
+        let built = VideoInfo::builder_from_info(&self.info).stride(&strides).offset(&offsets).size(size).build();
+        built.map_err(|_| Refusal(format!("{} cannot have the strides {strides:?}", self.info.format())))
+    }
+}
