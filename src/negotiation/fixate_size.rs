@@ -45,14 +45,14 @@ impl Choice<'_> {
         (par, par == wanted)
     }
 
-    /// `size` with one side following from the other, and whether that length is allowed.
-    fn follow(&self, mut size: [i32; 2], axis: usize, par: Fraction) -> ([i32; 2], bool) {
+    /// `size` with one side following from the other, and the area by which the allowed length misses.
+    fn follow(&self, mut size: [i32; 2], axis: usize, par: Fraction) -> ([i32; 2], i128) {
         let (par, other) = (ratio(par), 1 - axis);
         let (above, below) =
             (i128::from(size[other]) * self.display[axis] * par[other], (self.display[other] * par[axis]).max(1));
         let wanted = ((2 * above + below) / (2 * below)).clamp(1, i32::MAX.into()) as i32;
         size[axis] = self.nearest_side(axis, wanted);
-        (size, size[axis] == wanted)
+        (size, i128::from(size[axis].abs_diff(wanted)) * i128::from(size[other]))
     }
 }
 
@@ -72,9 +72,10 @@ pub fn fixate(from: &gst::StructureRef, to: &mut gst::StructureRef, transposes: 
             [false, true] => choice.follow(size, 0, par).0,
             [true, false] => choice.follow(size, 1, par).0,
             [false, false] => match [0, 1].map(|axis| choice.follow(size, axis, par)) {
-                [(kept, true), _] | [_, (kept, true)] => kept,
-                [(nearest, _), _] if to.get::<Fraction>(PAR).is_ok() => nearest,
-                _ => size,
+                [(kept, 0), _] | [_, (kept, 0)] => kept,
+                _ if to.get::<Fraction>(PAR).is_err() => size,
+                [(_, first_miss), (second, miss)] if miss < first_miss => second,
+                [(first, _), _] => first,
             },
         };
     }
