@@ -103,12 +103,8 @@ impl Case {
         if self.crop.is_some() { self.chain_from(&caps::on_device(&self.input)) } else { self.chain() }
     }
 
-    pub fn read(&self, buffer: &gst::Buffer) -> Frame {
-        Frame::from_buffer(buffer, &caps::info(&self.output))
-    }
-
     pub fn run(&self, frame: &Frame) -> Frame {
-        self.read(&self.start().process(self.buffer(frame)))
+        self.start().process_and_read(self.buffer(frame))
     }
 
     /// Converts a picture given as the code for each component and position.
@@ -125,9 +121,10 @@ impl Case {
         Frame::noise(&self.source_info(), rng)
     }
 
-    pub fn expected(&self, frame: &Frame) -> Samples {
+    /// `output` is as negotiated, since the converter fills in the fields that a case leaves open.
+    pub fn expected(&self, frame: &Frame, output: &VideoInfo) -> Samples {
         let (source, crop) = (Samples::read(frame), self.geometry().crop);
-        reference::convert(&source, crop, &self.input, &self.output, &self.options())
+        reference::convert(&source, crop, &self.input, output, &self.options())
     }
 }
 

@@ -104,7 +104,7 @@ fn every_layout_is_accepted_and_a_plain_sink_gets_the_default_one() {
         let source = case.noise(&mut rng);
         let layout = Layout { memory_per_plane, ..Layout::ragged(&source.info, 1, &mut rng) };
         let buffer = chain.process(source.with_layout(layout, &mut rng).to_buffer());
-        let mut output = case.read(&buffer);
+        let mut output = chain.read(&buffer);
         output.layout = Layout::standard(&output.info);
         assert_right(&case, &source, &output);
     }
@@ -131,7 +131,7 @@ fn zeros_below_the_picture_leave_no_green_edge() {
                 frame.info = case.source_info();
             }
             let mut chain = case.chain_from(&caps::on_device(&case.input));
-            let output = Samples::read(&case.read(&chain.process(case.device_buffer(&frame))));
+            let output = Samples::read(&chain.process_and_read(case.device_buffer(&frame)));
             for (plane, code) in output.planes.iter().zip(colour) {
                 assert!(plane.values.iter().all(|&value| value == code), "{case}");
             }

@@ -115,10 +115,11 @@ fn a_letterbox_for_a_detector() {
     let case = Case::new("RGB", (1920, 1080), "RGB", (640, 640)).set("border-color=0xff727272");
     let mut source = Frame::zeroed(&case.source_info());
     source.bytes.fill(200);
-    let buffer = case.chain().process(source.to_buffer());
+    let mut chain = case.chain();
+    let buffer = chain.process(source.to_buffer());
     let (picture, crop) = (Rect::new(0, 140, 640, 360), Rect::new(0, 0, 1920, 1080));
     assert_eq!(placement(&buffer), Some((picture, crop, 0)));
-    let output = case.read(&buffer);
+    let output = chain.read(&buffer);
     for y in 0..640 {
         let code = if (140..500).contains(&y) { 200 } else { 114 };
         assert!(output.row(0, y) == [code; 1920], "row {y}");
@@ -143,9 +144,10 @@ fn borders_are_whole_chroma_samples() {
         let case = Case::new("RGBA", old, to, new).fields(fields.0, fields.1).set("border-color=0x80c04020");
         assert_eq!(case.geometry().picture, picture, "{case}");
         let source = case.noise(&mut rng);
-        let buffer = case.chain().process(source.to_buffer());
+        let mut chain = case.chain();
+        let buffer = chain.process(source.to_buffer());
         assert_eq!(placement(&buffer).map(|meta| meta.0), Some(picture), "{case}");
-        tally.compare(&case, &source, &case.read(&buffer));
+        tally.compare(&case, &source, &chain.read(&buffer));
     }
     tally.finish();
 }
@@ -179,7 +181,7 @@ fn a_crop_is_applied_between_equal_caps_and_may_move() {
         let case = case.clone().cropped(Rect::new(x, y, 24, 16));
         let buffer = chain.process(case.buffer(&source));
         assert!(buffer.meta::<VideoCropMeta>().is_none());
-        assert_right(&case, &source, &case.read(&buffer));
+        assert_right(&case, &source, &chain.read(&buffer));
     }
 }
 

@@ -51,7 +51,7 @@ fn mixed_streams_follow_each_buffers_flag() {
             buffer.make_mut().set_video_flags(flags);
             let output = chain.process(buffer);
             assert_eq!(output.video_flags() & fields, flags);
-            assert_right(case, &source, &case.read(&output));
+            assert_right(case, &source, &chain.read(&output));
         }
     }
 }

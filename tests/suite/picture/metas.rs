@@ -2,8 +2,9 @@
 
 //! What travels with the frame: regions of interest, the placement and navigation events.
 
+use gst::glib::translate::IntoGlib;
 use gst::meta::CustomMeta;
-use gst_video::{NavigationEvent, VideoMeta, VideoRegionOfInterestMeta};
+use gst_video::{NavigationEvent, VideoMeta, VideoOrientationMethod, VideoRegionOfInterestMeta};
 
 use super::case::Case;
 use super::table::{DIRECTIONS, is_quarter_turn};
@@ -18,7 +19,8 @@ pub fn placement(buffer: &gst::Buffer) -> Option<(Rect, Rect, i32)> {
         let [x, y, width, height] = ["x", "y", "width", "height"].map(|name| field(&format!("{prefix}{name}")) as u32);
         Rect::new(x, y, width, height)
     };
-    Some((rect(""), rect("source-"), field("video-direction")))
+    let direction = meta.structure().get::<VideoOrientationMethod>("video-direction").unwrap();
+    Some((rect(""), rect("source-"), direction.into_glib()))
 }
 
 const CROP: Rect = Rect { x: 8, y: 4, width: 48, height: 24 };
@@ -72,10 +74,11 @@ fn regions_follow_the_pixels() {
         add_region(&mut input, "mark", MARK);
         add_region(&mut input, "frame", Rect::new(0, 0, 64, 32));
         add_region(&mut input, "outside", Rect::new(0, 0, 8, 32));
-        let output = case.start().process(input);
+        let mut chain = case.start();
+        let output = chain.process(input);
 
         let picture = if is_quarter_turn(direction) { Rect::new(6, 0, 12, 24) } else { Rect::new(0, 6, 24, 12) };
-        let mark = find_mark(&case.read(&output));
+        let mark = find_mark(&chain.read(&output));
         let expected = [("frame".into(), picture), ("mark".into(), mark)];
         assert_eq!(regions(&output), expected, "{direction}");
         assert_eq!(placement(&output), Some((picture, CROP, number)));
@@ -123,7 +126,8 @@ fn timing_and_plain_metas_are_copied() {
     buffer.set_flags(gst::BufferFlags::MARKER);
     gst::ReferenceTimestampMeta::add(buffer, &clock, time * 5, None);
 
-    let output = case.start().process(input);
+    let mut chain = case.start();
+    let output = chain.process(input);
     assert_eq!((output.pts(), output.duration()), (Some(time), Some(time / 30)));
     assert!(output.flags().contains(gst::BufferFlags::MARKER));
     let reference = output.meta::<gst::ReferenceTimestampMeta>();
@@ -141,7 +145,7 @@ fn a_pointer_on_the_output_maps_back_to_the_source() {
         let case = halving(direction);
         let mut chain = case.start();
         let output = chain.process(case.buffer(&marked(&case)));
-        let (x, y) = centre(find_mark(&case.read(&output)));
+        let (x, y) = centre(find_mark(&chain.read(&output)));
         let pointer = NavigationEvent::new_mouse_move(x, y).build();
         chain.harness.push_upstream_event(pointer);
 

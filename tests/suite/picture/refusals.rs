@@ -68,7 +68,8 @@ fn a_crop_that_leaves_the_frame_reads_nothing_outside_it() {
         let mut buffer = case.paint(|_, _, _| 77.0).to_device_buffer();
         VideoCropMeta::add(buffer.make_mut(), rect);
         if chain.harness.push(buffer).is_ok() {
-            let output = case.read(&chain.pull());
+            let buffer = chain.pull();
+            let output = chain.read(&buffer);
             assert!((0..8).all(|y| output.row(0, y) == [77; 8]), "{rect:?}");
         } else {
             assert!(chain.complaints().contains("crop"), "{rect:?}");

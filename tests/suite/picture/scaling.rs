@@ -77,7 +77,7 @@ fn misaligned_frames_take_the_general_kernel() {
         let layout = Layout { offsets: vec![1, 1101], strides: vec![67, 65], size: 1621, memory_per_plane: false };
         let source = case.noise(&mut rng).with_layout(layout, &mut rng);
         let mut chain = case.chain_from(&caps::on_device(&case.input));
-        tally.compare(&case, &source, &case.read(&chain.process(source.to_device_buffer())));
+        tally.compare(&case, &source, &chain.process_and_read(source.to_device_buffer()));
         assert_eq!(stat(&chain.element("convert"), "separable"), 1);
     }
     tally.finish();

@@ -34,14 +34,14 @@ fn check(case: &Case, rng: &mut Rng, tally: &mut Tally) {
     };
 
     let first = chain.process(input.clone());
-    let output = case.read(&first);
+    let output = chain.read(&first);
     tally.compare(case, &source, &output);
     if kernel_frames(&chain) == 0 {
         return;
     }
     tally.require(has_zero_padding_bits(&output), case, "padding bits are set");
 
-    let (before, after) = convert_over_junk(case, &mut chain, &input, first, rng);
+    let (before, after) = convert_over_junk(&mut chain, &input, first, rng);
     let guards_hold = before.padding() == after.padding();
     tally.require(guards_hold, case, "bytes outside the rows were written");
     after.assert_same_picture(&output, &format!("a second run of {case}"));
@@ -54,25 +54,19 @@ fn kernel_frames(chain: &Chain) -> u64 {
 }
 
 /// Fills output buffers with junk and returns them to their pool, until one comes round again.
-fn convert_over_junk(
-    case: &Case,
-    chain: &mut Chain,
-    input: &gst::Buffer,
-    mut output: gst::Buffer,
-    rng: &mut Rng,
-) -> (Frame, Frame) {
+fn convert_over_junk(chain: &mut Chain, input: &gst::Buffer, mut output: gst::Buffer, rng: &mut Rng) -> (Frame, Frame) {
     let mut filled = Vec::new();
     while filled.len() < 16 {
         let memory = output.peek_memory(0).as_ptr();
         if let Some(index) = filled.iter().position(|(known, _)| *known == memory) {
-            return (filled.swap_remove(index).1, case.read(&output));
+            return (filled.swap_remove(index).1, chain.read(&output));
         }
         rng.fill(&mut output.get_mut().unwrap().map_writable().unwrap());
-        filled.push((memory, case.read(&output)));
+        filled.push((memory, chain.read(&output)));
         drop(output);
         output = chain.process(input.clone());
     }
-    panic!("the pool never reuses a buffer: {case}");
+    panic!("the pool never reuses a buffer");
 }
 
 fn size(rng: &mut Rng) -> (u32, u32) {

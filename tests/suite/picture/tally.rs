@@ -4,15 +4,17 @@
 
 use std::collections::BTreeMap;
 
+use gst_video::VideoInfo;
+
 use super::case::Case;
 use crate::reference::{self, Samples};
-use crate::support::{self, Frame, caps};
+use crate::support::{self, Frame};
 
 /// The class's name and its bound, in steps of the output. Rounding alone accounts for 0.5.
-fn class(case: &Case) -> (String, f64) {
-    let depth = caps::info(&case.output).comp_depth(0).max(8);
+fn class(case: &Case, output: &VideoInfo) -> (String, f64) {
+    let depth = output.comp_depth(0).max(8);
     let scaled = case.geometry().scales();
-    let light = reference::uses_light(&case.input, &case.output, &case.options());
+    let light = reference::uses_light(&case.input, output, &case.options());
     let (kind, bound) = match (light, scaled, depth) {
         (false, false, ..=12) => ("unscaled", 0.6),
         (false, false, _) => ("unscaled", 0.6),
@@ -42,8 +44,8 @@ impl Tally {
     }
 
     pub fn compare(&mut self, case: &Case, source: &Frame, output: &Frame) {
-        let (name, bound) = class(case);
-        let (error, place) = worst_error(&Samples::read(output), &case.expected(source));
+        let (name, bound) = class(case, &output.info);
+        let (error, place) = worst_error(&Samples::read(output), &case.expected(source, &output.info));
         self.require(error <= bound, case, &place);
         let worst = self.worst.entry(name).or_default();
         *worst = worst.max(error);

@@ -26,7 +26,7 @@ impl Coding {
             other => panic!("{other:?} is no matrix for {}", info.name()),
         });
         Self {
-            depths: std::array::from_fn(|c| info.format_info().depth()[c]),
+            depths: std::array::from_fn(|c| info.format_info().depth().get(c).copied().unwrap_or(0)),
             limited: colorimetry.range() == VideoColorRange::Range16_235 && info.format() != VideoFormat::Rgb16,
             luma,
         }

@@ -82,7 +82,8 @@ impl Geometry {
         let (across, down) = (across * par(to).1, down * par(to).0);
 
         let format = to.format_info();
-        let group = [1 << format.w_sub()[1], 1 << (format.h_sub()[1] + u32::from(self.interlaced))];
+        let shifts = [format.w_sub(), format.h_sub()].map(|shifts| shifts.get(1).copied().unwrap_or(0));
+        let group = [1 << shifts[0], 1 << (shifts[1] + u32::from(self.interlaced))];
         let (x, width) = centre(to.width(), u64::from(to.height()) * across, down, group[0]);
         let (y, height) = centre(to.height(), u64::from(to.width()) * down, across, group[1]);
         Rect::new(x, y, width, height)

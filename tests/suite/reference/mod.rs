@@ -25,16 +25,16 @@ const ALPHA: usize = 3;
 
 /// The output's codes, clamped but not rounded. `crop` is in `source`, which may be larger than
 /// `input` says.
-pub fn convert(source: &Samples, crop: Rect, input: &gst::Caps, output: &gst::Caps, options: &Options) -> Samples {
-    let [from, to] = [input, output].map(|caps| VideoInfo::from_caps(caps).unwrap());
-    let geometry = Geometry::new(crop, &from, &to, options);
-    let source = Source::new(source, &from, &geometry, to.has_alpha());
-    let light = Light::new(input, &from, &to, options);
-    let (decoder, encoder) = (Coding::new(&from), Coding::new(&to));
+pub fn convert(source: &Samples, crop: Rect, input: &gst::Caps, to: &VideoInfo, options: &Options) -> Samples {
+    let from = VideoInfo::from_caps(input).unwrap();
+    let geometry = Geometry::new(crop, &from, to, options);
+    let source = Source::new(source, &from, &geometry, has_alpha(to));
+    let light = Light::new(input, &from, to, options);
+    let (decoder, encoder) = (Coding::new(&from), Coding::new(to));
     let [border_alpha, border @ ..] = options.border_color.to_be_bytes().map(|byte| f64::from(byte) / 255.0);
 
-    Samples::from_planes(&to, |channel, width, height| {
-        let grids = grids(&to, channel);
+    Samples::from_planes(to, |channel, width, height| {
+        let grids = grids(to, channel);
         let resampled = source.resample(&geometry, grids, [width, height], options);
         Plane::from_fn(width, height, |x, y| {
             let (rgb, alpha) = if geometry.picture.contains(grids[0].first(x), grids[1].first(y)) {
@@ -54,6 +54,11 @@ pub fn convert(source: &Samples, crop: Rect, input: &gst::Caps, output: &gst::Ca
             encoder.clamp(channel, code)
         })
     })
+}
+
+/// GStreamer 1.22 forgets Y410's alpha flag.
+fn has_alpha(info: &VideoInfo) -> bool {
+    info.n_components() == 4
 }
 
 fn bayer(x: usize, y: usize) -> f64 {
@@ -76,7 +81,7 @@ struct Source {
 impl Source {
     fn new(samples: &Samples, info: &VideoInfo, geometry: &Geometry, keeps_alpha: bool) -> Self {
         let coding = Coding::new(info);
-        let premultiplied = geometry.scales() && info.has_alpha() && keeps_alpha;
+        let premultiplied = geometry.scales() && has_alpha(info) && keeps_alpha;
         let channels = samples.planes.iter().enumerate().map(|(channel, plane)| {
             let mut own = grids(info, channel);
             let mut signal = plane.map(|code| coding.signal(channel, code));
@@ -131,7 +136,7 @@ fn widen(chroma: &Plane, from: [Grid; 2], geometry: &Geometry, size: [usize; 2])
 }
 
 /// Whether a conversion goes through linear light.
-pub fn uses_light(input: &gst::Caps, output: &gst::Caps, options: &Options) -> bool {
-    let [from, to] = [input, output].map(|caps| VideoInfo::from_caps(caps).unwrap());
-    Light::new(input, &from, &to, options).is_some()
+pub fn uses_light(input: &gst::Caps, to: &VideoInfo, options: &Options) -> bool {
+    let from = VideoInfo::from_caps(input).unwrap();
+    Light::new(input, &from, to, options).is_some()
 }

@@ -51,8 +51,17 @@ impl Chain {
 
     /// Pushes a frame from system memory, and reads what comes out.
     pub fn process_frame(&mut self, frame: &Frame) -> Frame {
-        let output = self.process(frame.to_buffer());
-        Frame::from_buffer(&output, &caps::info(&self.output_caps()))
+        self.process_and_read(frame.to_buffer())
+    }
+
+    pub fn process_and_read(&mut self, buffer: gst::Buffer) -> Frame {
+        let output = self.process(buffer);
+        self.read(&output)
+    }
+
+    /// Reads an output buffer as the current caps describe it.
+    pub fn read(&self, buffer: &gst::Buffer) -> Frame {
+        Frame::from_buffer(buffer, &caps::info(&self.output_caps()))
     }
 
     pub fn output_caps(&self) -> gst::Caps {
