@@ -70,6 +70,12 @@ pub struct Picture {
     pub floats: Option<Floats>,
 }
 
+/// GStreamer 1.22's `VideoInfo` drops the siting of caps without colorimetry, and has no default for caps with it.
+pub fn chroma_site(caps: &gst::CapsRef, info: &VideoInfo) -> VideoChromaSite {
+    let stated = caps.structure(0).and_then(|fields| fields.get::<&str>("chroma-site").ok()?.parse().ok());
+    stated.unwrap_or(if info.height() > 576 { VideoChromaSite::MPEG2 } else { VideoChromaSite::JPEG })
+}
+
 impl Picture {
     pub fn from_caps(caps: &gst::CapsRef, info: &VideoInfo) -> Result<Self, Refusal> {
         let Some(&format) = Format::named(info.format_info().name()) else {
@@ -84,7 +90,7 @@ impl Picture {
             size: [info.width(), info.height()],
             pixel_aspect: [info.par().numer(), info.par().denom()].map(|part| part.max(1) as u32),
             colour: Colour::from_caps(caps, info),
-            cosited: [0, 1].map(|axis| format.shift[axis] > 0 && info.chroma_site().contains(sites[axis])),
+            cosited: [0, 1].map(|axis| format.shift[axis] > 0 && chroma_site(caps, info).contains(sites[axis])),
             interlaced: info.is_interlaced(),
             floats: None,
         })
