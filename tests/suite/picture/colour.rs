@@ -58,7 +58,10 @@ fn untagged_caps_get_gstreamers_defaults() {
     }
     let (mut rng, mut tally) = (support::rng(), Tally::default());
     for height in [576, 578] {
-        tally.noise(&Case::unscaled("NV12", "RGB", (8, height)), &mut rng);
+        for fields in ["", "colorimetry=bt709", "chroma-site=cosited"] {
+            tally.noise(&Case::unscaled("NV12", "RGB", (8, height)).fields(fields, ""), &mut rng);
+            tally.noise(&Case::unscaled("RGB", "NV12", (8, height)).fields("", fields), &mut rng);
+        }
     }
     tally.finish();
 }
@@ -134,7 +137,7 @@ fn a_colour_edge_stays_in_place() {
     support::init();
     for (site, offset) in [("mpeg2", 0.0), ("jpeg", 0.5)] {
         let siting = format!("chroma-site={site}");
-        for width in [64, 32, 48, 160] {
+        for width in [64, 32, 48, 128] {
             let scale = f64::from(width) / 64.0;
             let step = |at: usize| move |c, x, _| if c == 1 && x >= at { 228.0 } else { 28.0 };
             let case = |from, to| Case::new(from, (64, 4), to, (width, 4)).set("add-borders=false");

@@ -140,6 +140,15 @@ fn open_siting_follows_the_input() {
 }
 
 #[test]
+fn new_chroma_states_its_siting() {
+    support::init();
+    let input = caps::host("RGB", 8, 720);
+    let mut chain = Chain::new(&on_gpu("rscudaconvert"), &input, &caps::open("format=NV12"));
+    chain.process_frame(&Frame::zeroed(&caps::info(&input)));
+    assert_eq!(chain.output_caps().structure(0).unwrap().get::<&str>("chroma-site"), Ok("mpeg2"));
+}
+
+#[test]
 fn equal_caps_run_no_kernel() {
     support::init();
     let case = Case::unscaled("NV12", "NV12", (16, 8));

@@ -124,7 +124,8 @@ fn zeros_below_the_picture_leave_no_green_edge() {
         for (height, filter) in [(1080, ""), (720, "method=lanczos"), (540, "antialias=false")] {
             let mut case = Case::new("NV12", (32, 1080), "Y444", (32 * height / 1080, height))
                 .colorimetry("bt709", "bt709")
-                .set(filter);
+                .set(filter)
+                .set("add-borders=false");
             if by_crop_meta {
                 case = case.cropped(crop);
             } else {

@@ -125,13 +125,14 @@ fn hdr_converts_at_every_depth_and_while_scaling() {
         ("RGBA", "sRGB", "Y410", HLG),
         ("RGB", "sRGB", "Y444_12LE", PQ),
         ("RGB", "sRGB", "ARGB64", "1:1:1:7"),
+        ("P016_LE", "bt2020-10", "RGBA64_LE", "sRGB"),
     ] {
         for size in [(66, 34), (40, 24)] {
             let case = Case::new(from, (66, 34), to, size).colorimetry(input, output);
             tally.noise(&case, &mut rng);
         }
     }
-    tally.report("HDR");
+    tally.report("depths");
 }
 
 #[test]

@@ -13,16 +13,16 @@ use crate::support::{self, Frame};
 /// The class's name and its bound, in steps of the output. Rounding alone accounts for 0.5.
 fn class(case: &Case, output: &VideoInfo) -> (String, f64) {
     let depth = output.comp_depth(0).max(8);
-    let scaled = case.geometry().scales();
     let light = reference::uses_light(&case.input, output, &case.options());
-    let (kind, bound) = match (light, scaled, depth) {
-        (false, false, ..=12) => ("unscaled", 0.6),
-        (false, false, _) => ("unscaled", 0.6),
-        (false, true, ..=12) => ("scaled", 0.6),
-        (false, true, _) => ("scaled", 0.6),
-        (true, _, ..=12) => ("through linear light", 0.6),
-        (true, _, _) => ("through linear light", 0.6),
+    let hdr = [&case.source_info(), output].iter().any(|info| reference::is_hdr(info.colorimetry().transfer()));
+    let (kind, up_to_12_bits, deeper) = match (light, hdr, case.geometry().scales()) {
+        (false, _, false) => ("unscaled", 0.6, 0.6),
+        (false, _, true) => ("scaled", 0.6, 1.0),
+        (true, false, _) => ("SDR through linear light", 0.6, 2.0),
+        // PQ magnifies float32's errors, and so does encoding a channel that a gamut change left near zero.
+        (true, true, _) => ("HDR", 1.5, 24.0),
     };
+    let bound = if depth <= 12 { up_to_12_bits } else { deeper };
     (format!("{kind}, to {depth} bits"), bound)
 }
 

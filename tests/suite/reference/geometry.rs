@@ -83,7 +83,7 @@ impl Geometry {
 
         let format = to.format_info();
         let shifts = [format.w_sub(), format.h_sub()].map(|shifts| shifts.get(1).copied().unwrap_or(0));
-        let group = [1 << shifts[0], 1 << (shifts[1] + u32::from(self.interlaced))];
+        let group = [1 << shifts[0], 1 << (shifts[1] + u32::from(from.is_interlaced()))];
         let (x, width) = centre(to.width(), u64::from(to.height()) * across, down, group[0]);
         let (y, height) = centre(to.height(), u64::from(to.width()) * down, across, group[1]);
         Rect::new(x, y, width, height)

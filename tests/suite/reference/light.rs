@@ -8,18 +8,19 @@ use gst_video::{
 };
 
 use super::Options;
-use super::primaries::GamutChange;
+use super::primaries::{GamutChange, Luminance};
 use super::transfer::{Curve, WHITE_NITS};
 
 pub struct Light {
     from: Curve,
     to: Curve,
     gamut: Option<GamutChange>,
+    luminances: [Luminance; 2],
     source_peak: f64,
     tone_mapping: String,
 }
 
-fn is_hdr(transfer: Transfer) -> bool {
+pub fn is_hdr(transfer: Transfer) -> bool {
     matches!(transfer, Transfer::Smpte2084 | Transfer::AribStdB67)
 }
 
@@ -72,6 +73,7 @@ impl Light {
             from: decoder,
             to: Curve::new(target, is_hdr(from.0)),
             gamut: new_gamut.then(|| GamutChange::new(from.1, to.1)),
+            luminances: [from.1, if new_gamut { to.1 } else { from.1 }].map(Luminance::new),
             source_peak: match decoder {
                 Curve::Pq => pq_peak_nits(input) / WHITE_NITS,
                 other => other.peak(),
@@ -81,7 +83,7 @@ impl Light {
     }
 
     pub fn apply(&self, signal: [f64; 3]) -> [f64; 3] {
-        let mut light = self.from.decode(signal.map(|v| v.clamp(0.0, 1.0)));
+        let mut light = self.from.decode(signal.map(|v| v.clamp(0.0, 1.0)), &self.luminances[0]);
         if let Some(gamut) = &self.gamut {
             light = gamut.apply(light);
         }
@@ -89,12 +91,12 @@ impl Light {
         if self.source_peak > peak && level > 0.0 {
             let mapped = match &*self.tone_mapping {
                 "bt2390" => eetf(level, self.source_peak, peak),
-                "hable" => peak * hable(level / peak) / hable(self.source_peak / peak),
+                "hable" => peak * hable(level.min(self.source_peak) / peak) / hable(self.source_peak / peak),
                 _ => level,
             };
             light = light.map(|v| v * mapped / level);
         }
-        self.to.encode(light.map(|v| v.clamp(0.0, peak)))
+        self.to.encode(light.map(|v| v.clamp(0.0, peak)), &self.luminances[1])
     }
 }
 

@@ -18,15 +18,18 @@ use colour::Coding;
 use filter::Grid;
 pub use geometry::{Geometry, Rect};
 use light::Light;
+pub use light::is_hdr;
 pub use options::Options;
 pub use samples::{Plane, Samples, has_zero_padding_bits};
+
+use crate::support::caps;
 
 const ALPHA: usize = 3;
 
 /// The output's codes, clamped but not rounded. `crop` is in `source`, which may be larger than
 /// `input` says.
 pub fn convert(source: &Samples, crop: Rect, input: &gst::Caps, to: &VideoInfo, options: &Options) -> Samples {
-    let from = VideoInfo::from_caps(input).unwrap();
+    let from = caps::info(input);
     let geometry = Geometry::new(crop, &from, to, options);
     let source = Source::new(source, &from, &geometry, has_alpha(to));
     let light = Light::new(input, &from, to, options);
@@ -137,6 +140,6 @@ fn widen(chroma: &Plane, from: [Grid; 2], geometry: &Geometry, size: [usize; 2])
 
 /// Whether a conversion goes through linear light.
 pub fn uses_light(input: &gst::Caps, to: &VideoInfo, options: &Options) -> bool {
-    let from = VideoInfo::from_caps(input).unwrap();
+    let from = caps::info(input);
     Light::new(input, &from, to, options).is_some()
 }

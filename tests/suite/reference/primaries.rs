@@ -15,7 +15,7 @@ fn chromaticities(primaries: Primaries) -> [(f64, f64); 4] {
     const D65: (f64, f64) = (0.3127, 0.3290);
     const C: (f64, f64) = (0.310, 0.316);
     match primaries {
-        Bt709 => [(0.64, 0.33), (0.30, 0.60), (0.15, 0.06), D65],
+        Bt709 | Unknown => [(0.64, 0.33), (0.30, 0.60), (0.15, 0.06), D65],
         Bt470m => [(0.67, 0.33), (0.21, 0.71), (0.14, 0.08), C],
         Bt470bg => [(0.64, 0.33), (0.29, 0.60), (0.15, 0.06), D65],
         Smpte170m | Smpte240m => [(0.63, 0.34), (0.31, 0.595), (0.155, 0.07), D65],
@@ -30,9 +30,21 @@ fn chromaticities(primaries: Primaries) -> [(f64, f64); 4] {
     }
 }
 
+pub struct Luminance(Vector);
+
+impl Luminance {
+    pub fn new(primaries: Primaries) -> Self {
+        Self(to_xyz(primaries)[1])
+    }
+
+    pub fn of(&self, rgb: Vector) -> f64 {
+        dot(self.0, rgb)
+    }
+}
+
 pub struct GamutChange {
     matrix: Matrix,
-    luminance: Vector,
+    luminance: Luminance,
 }
 
 impl GamutChange {
@@ -45,7 +57,7 @@ impl GamutChange {
             solve(&to, solve(&BRADFORD, adapted))
         };
         let units = [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]];
-        Self { matrix: transpose(units.map(through_cones)), luminance: to[1] }
+        Self { matrix: transpose(units.map(through_cones)), luminance: Luminance(to[1]) }
     }
 
     pub fn apply(&self, rgb: Vector) -> Vector {
@@ -54,7 +66,7 @@ impl GamutChange {
         if lowest == 0.0 {
             return rgb;
         }
-        let grey = dot(self.luminance, rgb).max(0.0);
+        let grey = self.luminance.of(rgb).max(0.0);
         rgb.map(|v| (v - lowest) * grey / (grey - lowest))
     }
 }

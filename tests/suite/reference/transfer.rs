@@ -4,6 +4,8 @@
 
 use gst_video::VideoTransferFunction as Transfer;
 
+use super::primaries::Luminance;
+
 pub const WHITE_NITS: f64 = 203.0;
 
 // SMPTE ST 2084.
@@ -70,21 +72,21 @@ impl Curve {
         }
     }
 
-    pub fn decode(self, signal: [f64; 3]) -> [f64; 3] {
+    pub fn decode(self, signal: [f64; 3], primaries: &Luminance) -> [f64; 3] {
         let light = signal.map(|v| self.decode_one(v));
         if self != Self::Hlg {
             return light;
         }
-        let gain = HLG_PEAK * luminance(light).powf(HLG_GAMMA - 1.0);
+        let gain = HLG_PEAK * primaries.of(light).powf(HLG_GAMMA - 1.0);
         light.map(|v| v * gain)
     }
 
-    pub fn encode(self, mut light: [f64; 3]) -> [f64; 3] {
-        if self == Self::Hlg && luminance(light) > 0.0 {
-            let gain = (luminance(light) / HLG_PEAK).powf(1.0 / HLG_GAMMA - 1.0) / HLG_PEAK;
+    pub fn encode(self, mut light: [f64; 3], primaries: &Luminance) -> [f64; 3] {
+        if self == Self::Hlg && primaries.of(light) > 0.0 {
+            let gain = (primaries.of(light) / HLG_PEAK).powf(1.0 / HLG_GAMMA - 1.0) / HLG_PEAK;
             light = light.map(|v| v * gain);
         }
-        light.map(|v| self.encode_one(v))
+        light.map(|v| self.encode_one(v).min(1.0))
     }
 
     /// One channel, which for HLG gives scene light.
@@ -118,10 +120,6 @@ impl Curve {
             Self::Hlg => HLG_A * (12.0 * v - HLG_B).ln() + HLG_C,
         }
     }
-}
-
-fn luminance([r, g, b]: [f64; 3]) -> f64 {
-    0.2627 * r + 0.6780 * g + 0.0593 * b
 }
 
 #[test]

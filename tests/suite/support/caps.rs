@@ -2,6 +2,8 @@
 
 //! Short ways to write raw video caps.
 
+use gst_video::VideoInfo;
+
 const CUDA_MEMORY: &str = "memory:CUDAMemory";
 
 /// Fixed system-memory caps, at 30 frames a second.
@@ -37,6 +39,17 @@ pub fn on_device(caps: &gst::Caps) -> gst::Caps {
     caps
 }
 
-pub fn info(caps: &gst::Caps) -> gst_video::VideoInfo {
-    gst_video::VideoInfo::from_caps(caps).unwrap()
+/// Spells out the default colorimetry and siting first: GStreamer 1.22 misreads one without the other.
+pub fn info(caps: &gst::Caps) -> VideoInfo {
+    let info = VideoInfo::from_caps(caps).unwrap();
+    if !info.is_yuv() {
+        return info;
+    }
+    let mut caps = caps.clone();
+    let fields = caps.make_mut().structure_mut(0).unwrap();
+    fields.set("colorimetry", info.colorimetry().to_string());
+    if !fields.has_field("chroma-site") {
+        fields.set("chroma-site", if info.height() > 576 { "mpeg2" } else { "jpeg" });
+    }
+    VideoInfo::from_caps(&caps).unwrap()
 }
