@@ -6,7 +6,7 @@ use std::process::Command;
 use std::{env, fs};
 
 const FLAGS: &str = "-x cuda -std=c++17 --cuda-device-only -nocudainc -nocudalib --cuda-gpu-arch=sm_50 -O3 -S \
-                     -Wall -Wno-unknown-cuda-version -ffp-contract=off -mllvm -unroll-runtime=false -Isrc/kernels/gpu";
+                     -Wall -Wno-unknown-cuda-version -ffp-contract=off -fno-builtin -mllvm -enable-memcpyopt-without-libcalls=false -mllvm -unroll-runtime=false -Isrc/kernels/gpu";
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     gst_plugin_version_helper::info();

@@ -24,6 +24,7 @@ struct Filter {
 struct Spec {
   Conversion conversion;
   Filter filter[CLASSES];
+  u32 ragged; // the last cell of a row is not full, and its samples are filtered
 };
 
 struct Params {
@@ -34,80 +35,106 @@ struct Params {
 
 template <int TAPS> DEVICE float filtered(const Taps<TAPS> &taps, const float *line) {
   line += taps.first;
-  float sum = line[0];
-  if (as_bits(taps.weight[0]) != as_bits(1)) sum *= taps.weight[0];
+  if (!as_bits(taps.weight[1])) return line[0];
+  float sum = line[0] * taps.weight[0];
   UNROLL for (int t = 1; t < TAPS; t++) if (as_bits(taps.weight[t])) sum = fused(taps.weight[t], line[t], sum);
   return sum;
 }
 
-template <int WIDTH, int WORDS> DEVICE void convert_direct(const Params &p) {
-  const Spec &spec = specialisation<Spec>();
-  const Conversion &conversion = spec.conversion;
-  const Packing &source = conversion.source, &target = conversion.target;
-  const int column = block_x() * 64 + thread_x(), cell_row = block_y() * 4 + thread_y();
-  if (column >= p.columns || cell_row >= p.rows) return;
+// A cell's samples and their rim, for every channel. Whatever no output depends on, loads included,
+// is dropped when the module is specialised.
+template <int WIDTH, int WORDS> struct Window {
+  static constexpr int SPAN = RIM + WIDTH + 1;
+  const Spec &spec;
+  const Params &p;
+  int column;
+  float (&line)[CHANNELS][BLENDS][SPAN];
 
-  // Loads that no output depends on are dropped when the module is specialised.
-  Cell<WIDTH> cell = {};
-  Row<WORDS> rows[WINDOW_ROWS] = {};
-  UNROLL for (int c = 0; c < CHANNELS; c++) {
-    const Channel &channel = source.channel[c];
-    if (!channel.depth) continue;
-    const Plane &plane = p.source[c];
-    const Filter &filter = spec.filter[is_chroma(c)];
-    const u32 shift_x = is_chroma(c) ? source.shift_x : 0, shift_y = is_chroma(c) ? source.shift_y : 0;
-    const int count = WIDTH >> shift_x, x = column * count;
+  DEVICE_METHOD u32 shift_x(int c) const { return is_chroma(c) ? spec.conversion.source.shift_x : 0; }
+  DEVICE_METHOD int count(int c) const { return WIDTH >> shift_x(c); }
 
-    // The samples left of the cell and the one right of it, clamped to the picture.
-    const int rim[] = {greater(x - 2, 0), greater(x - 1, 0), lesser(x + count, plane.width - 1)};
-    constexpr int SPAN = RIM + WIDTH + 1;
-    float line[BLENDS][SPAN] = {};
-    UNROLL for (int r = 0; r < WINDOW_ROWS; r++) {
-      const int y = cell_row * (ROWS >> shift_y) + r - 1;
-      const u64 row = row_address(plane, r == 0 ? greater(y, 0) : lesser(y, plane.height - 1));
-      if (channel.opens) rows[r].read(channel, row + (u32)column * channel.cell_bytes);
+  // Reads row `r` of the window and adds it to the blends. This has no branch that is left for run
+  // time, so all of a thread's loads are in flight together.
+  DEVICE_METHOD void add_row(int cell_row, int r) {
+    const Packing &source = spec.conversion.source;
+    Rows rows;
+    Row<WORDS> row;
+    u32 rim_unit[RIM + 1];
+    int y = 0;
+    UNROLL for (int c = 0; c < CHANNELS; c++) {
+      const Channel &channel = source.channel[c];
+      if (!channel.depth) continue;
+      rows.open(source, p.source, c);
+      if (c == 0 || channel.opens) {
+        y = cell_row * (ROWS >> (is_chroma(c) ? source.shift_y : 0)) + r - 1;
+        y = r == 0 ? greater(y, 0) : lesser(y, p.source[c].height - 1);
+        row.read(channel, rows.at(column * channel.cell_bytes, y));
+      }
 
       u32 code[SPAN] = {};
       UNROLL for (int i = 0; i < WIDTH; i++) {
-        if (i >= count) continue;
+        if (i >= count(c)) continue;
         const u32 bit = bit_of(source, c, i);
-        code[RIM + i] = extract(channel, rows[r].word[bit / 32], bit % 32);
+        code[RIM + i] = extract(channel, row.word[bit / 32], bit % 32);
       }
+      // The samples left of the cell and the one right of it, clamped to the picture.
       if (c != ALPHA) UNROLL for (int i = 0; i <= RIM; i++) {
-        const u32 bit = bit_of(source, c, rim[i]);
-        const u32 unit = load_unit(channel, row + unit_offset(channel, bit));
-        code[i < RIM ? i : SPAN - 1] = sample_in_unit(channel, unit, source.triples ? bit : channel.offset);
+        const int x = column * count(c), at = i < RIM ? greater(x - RIM + i, 0) : lesser(x + count(c), p.source[c].width - 1);
+        if (!shares_unit(source, c)) rim_unit[i] = load_unit(channel, rows.at(unit_offset(source, c, at), y));
+        code[i < RIM ? i : SPAN - 1] = sample_in_unit(source, c, rim_unit[i], at);
       }
+      UNROLL for (int i = 1; i < WIDTH; i++) if (i >= count(c)) code[RIM + i] = code[SPAN - 1];
+
       UNROLL for (int b = 0; b < BLENDS; b++) {
         // A row of pixels reaches one row up or down, and alpha never goes to the chroma grid.
         const bool reaches = b == MERGED ? c != ALPHA : r == b + 1 || (is_chroma(c) && r == b);
-        if (reaches && as_bits(filter.down[b][r]))
-          UNROLL for (int i = 0; i < SPAN; i++) line[b][i] = weigh(code[i], filter.down[b][r], line[b][i]);
-      }
-    }
-
-    // Samples beyond the picture's right edge repeat the last one.
-    const int valid = plane.width - x;
-    UNROLL for (int b = 0; b < BLENDS; b++)
-      UNROLL for (int i = 1; i < WIDTH; i++) if (i >= count) line[b][RIM + i] = line[b][SPAN - 1];
-    if (valid < count && c != ALPHA && (source.shift_x || target.shift_x))
-      UNROLL for (int b = 0; b < BLENDS; b++)
-        UNROLL for (int i = 1; i < WIDTH; i++) if (i >= valid) line[b][RIM + i] = line[b][RIM + i - 1];
-
-    UNROLL for (int r = 0; r < ROWS; r++) {
-      UNROLL for (int i = 0; i < WIDTH; i++)
-        cell.value[PIXEL_GRID][r][c][i] =
-            shift_x ? filtered(filter.to_pixel[i % PHASES], line[r] + (i / PHASES * PHASES >> shift_x)) : line[r][RIM + i];
-      if (c == ALPHA || !target.shift_x) continue;
-      const float *blended = r == 0 && target.shift_y ? line[MERGED] : line[r];
-      UNROLL for (int i = 0; i < WIDTH / 2; i++) {
-        if (i >= WIDTH >> target.shift_x) continue;
-        // The taps repeat every four pixels.
-        const int period = target.shift_x == 1 ? i / 2 : i;
-        const auto &taps = filter.to_chroma[i % 2];
-        cell.value[CHROMA_GRID][r][c][i] = filtered(taps, blended + (period * PHASES >> shift_x));
+        const float weight = spec.filter[is_chroma(c)].down[b][r];
+        if (reaches && as_bits(weight)) UNROLL for (int i = 0; i < SPAN; i++) line[c][b][i] = weigh(code[i], weight, line[c][b][i]);
       }
     }
   }
-  write_cell<WIDTH, WORDS>(conversion, p.output, cell, column, cell_row * ROWS);
+
+  // Samples beyond the picture's right edge repeat the last one.
+  DEVICE_METHOD void repeat_edge() {
+    UNROLL for (int c = 0; c < ALPHA; c++) {
+      const int valid = p.source[c].width - column * count(c);
+      UNROLL for (int b = 0; b < BLENDS; b++)
+        UNROLL for (int i = 1; i < WIDTH; i++) if (i < count(c) && i >= valid) line[c][b][RIM + i] = line[c][b][RIM + i - 1];
+    }
+  }
+
+  DEVICE_METHOD void resample(Cell<WIDTH> &cell) const {
+    const Packing &target = spec.conversion.target;
+    UNROLL for (int c = 0; c < CHANNELS; c++) UNROLL for (int r = 0; r < ROWS; r++) {
+      const Filter &filter = spec.filter[is_chroma(c)];
+      // The taps repeat every PHASES pixels.
+      UNROLL for (int i = 0; i < WIDTH; i++)
+        cell.value[PIXEL_GRID][r][c][i] =
+            shift_x(c) ? filtered(filter.to_pixel[i % PHASES], line[c][r] + (i / PHASES * PHASES >> shift_x(c))) : line[c][r][RIM + i];
+      if (c == ALPHA || !target.shift_x) continue;
+      const float *blended = r == 0 && target.shift_y ? line[c][MERGED] : line[c][r];
+      UNROLL for (int i = 0; i < WIDTH / 2; i++) {
+        if (i >= WIDTH >> target.shift_x) continue;
+        const int period = target.shift_x == 1 ? i / 2 : i;
+        cell.value[CHROMA_GRID][r][c][i] = filtered(filter.to_chroma[i % 2], blended + (period * PHASES >> shift_x(c)));
+      }
+    }
+  }
+};
+
+template <int WIDTH, int WORDS> DEVICE void convert_direct(const Params &p) {
+  const Spec &spec = specialisation<Spec>();
+  const int column = block_x() * 64 + thread_x(), cell_row = block_y() * 4 + thread_y();
+  if (column >= p.columns || cell_row >= p.rows) return;
+
+  // With an initialiser, clang would clear an array of this size in a loop.
+  constexpr int SPAN = Window<WIDTH, WORDS>::SPAN;
+  float lines[CHANNELS][BLENDS][SPAN];
+  UNROLL for (int c = 0; c < CHANNELS; c++) UNROLL for (int i = 0; i < BLENDS * SPAN; i++) lines[c][i / SPAN][i % SPAN] = 0;
+  Window<WIDTH, WORDS> window = {spec, p, column, lines};
+  UNROLL for (int r = 0; r < WINDOW_ROWS; r++) window.add_row(cell_row, r);
+  if (spec.ragged && column == p.columns - 1) window.repeat_edge();
+  Cell<WIDTH> cell = {};
+  window.resample(cell);
+  write_cell<WIDTH, WORDS>(spec.conversion, p.output, cell, column, cell_row * ROWS);
 }

@@ -40,7 +40,22 @@ DEVICE int lesser(int a, int b) { return a < b ? a : b; }
 DEVICE int greater(int a, int b) { return a > b ? a : b; }
 DEVICE bool is_chroma(int channel) { return channel == 1 || channel == 2; }
 
-DEVICE u64 row_address(const Plane &plane, int y) { return plane.address + (u64)(u32)y * plane.pitch; }
+// Where a channel's rows are. Channels of one plane get the very same values, so that the
+// compiler sees that they can share addresses.
+struct Rows {
+  u64 address;
+  u32 pitch;
+
+  DEVICE_METHOD void open(const Packing &packing, const Plane (&planes)[CHANNELS], int c) {
+    if (c == 0 || packing.channel[c].opens) address = planes[c].address, pitch = planes[c].pitch;
+  }
+  DEVICE_METHOD u64 at(u32 bytes, u32 y) const { return indexed(address + bytes, y, pitch); }
+};
+
+// Whether a channel's sample is in the unit that holds the previous channel's.
+DEVICE bool shares_unit(const Packing &packing, int c) {
+  return c && !packing.channel[c].opens && packing.channel[c].unit * 8 == packing.channel[c].step;
+}
 
 DEVICE u32 bit_of(const Packing &packing, int c, u32 x) {
   u32 at = x * packing.channel[c].step + packing.channel[c].offset;
@@ -58,11 +73,17 @@ DEVICE u32 load_unit(const Channel &channel, u64 address) {
   return load<u32>(address);
 }
 
-DEVICE u32 sample_in_unit(const Channel &channel, u32 unit, u32 bit) {
-  return channel.depth == channel.unit * 8 ? unit : extract(channel, unit, bit & (channel.unit * 8 - 1));
+// The bytes from a row's start to the unit that holds sample `x`.
+DEVICE u32 unit_offset(const Packing &packing, int c, u32 x) {
+  const Channel &channel = packing.channel[c];
+  return packing.triples ? bit_of(packing, c, x) / 32 * 4 : x * (channel.step / 8) + (channel.offset / 8 & -channel.unit);
 }
 
-DEVICE u32 unit_offset(const Channel &channel, u32 bit) { return bit / 8 & -channel.unit; }
+DEVICE u32 sample_in_unit(const Packing &packing, int c, u32 unit, u32 x) {
+  const Channel &channel = packing.channel[c];
+  const u32 bit = packing.triples ? bit_of(packing, c, x) : channel.offset;
+  return channel.depth == channel.unit * 8 ? unit : extract(channel, unit, bit & (channel.unit * 8 - 1));
+}
 
 // An integer's bits, read as a float, are the denormal `code * 2^-149`, and denormals cost nothing
 // in a fused multiply-add. Weights are scaled by 2^126, so a weighted sum is in units of 2^-23 and

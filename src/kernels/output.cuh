@@ -117,7 +117,8 @@ DEVICE void write_cell(const Conversion &spec, const Output &out, const Cell<WID
       }
       const Plane &plane = out.plane[c];
       const int y = is_chroma(c) ? (top + r) >> target.shift_y : top + r, at = column * channel.cell_bytes;
-      if (channel.closes && y < plane.height) row.write(channel, row_address(plane, y) + (u32)at, plane.row_bytes - at);
+      if (channel.closes && y < plane.height)
+        row.write(channel, indexed(plane.address + (u32)at, y, plane.pitch), plane.row_bytes - at);
     }
   }
 }

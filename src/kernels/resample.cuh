@@ -14,46 +14,59 @@ struct Spec {
   u32 across[GRIDS][CLASSES], down[GRIDS][CLASSES]; // taps
   u32 cells_log2;                                   // cells across a tile
   u32 transposes;
+  u32 ragged;     // a tile's lines are not whole batches
   u32 misaligned; // the source's units are not at their natural alignment
   u32 spills;     // the lines are in global memory, being too many for shared memory
+  u32 prefetches;
 };
 
-// For each output sample, its first tap; the windows lie inside the picture.
-struct Axis {
-  u64 first;
-  u64 weights; // across: [sample / 32][tap][sample % 32]. Down: [sample][tap]
+// The tables for one class of source channels on one grid. All windows lie inside the picture.
+struct Pass {
+  u64 lines;          // for each row of tiles, its first source line and their number
+  u64 samples;        // for each column of tiles, its first source sample and the end
+  u64 across;         // for each column, its first tap
+  u64 across_weights; // [column / 32][tap][column % 32]
+  u64 down;           // for each row, where its first line is stored
+  u64 down_weights;   // [row][tap]
+  u64 stored_at;      // where the pass's lines are stored, each with its channels side by side
 };
 
 struct Params {
   Plane source[CHANNELS];
   Output output;
-  Axis across[GRIDS][CLASSES], down[GRIDS][CLASSES];
-  u32 lines_at[GRIDS][CHANNELS]; // byte offsets in a block's store of lines
+  Pass pass[GRIDS][CLASSES];
   u64 scratch;
   u32 scratch_bytes; // of one block
   int tiles_across, first_tile_row, tile_height;
   int columns, rows; // of cells
 };
 
-template <int WIDTH> struct Tile {
+template <int WIDTH> struct Resampler {
   const Spec &spec;
   const Params &p;
-  int top;
-  u64 scratch;
+  int g, k;
 
-  DEVICE_METHOD u32 shift_x(int g) const { return g ? spec.conversion.target.shift_x : 0; }
-  DEVICE_METHOD u32 shift_y(int g) const { return g ? spec.conversion.target.shift_y : 0; }
-  DEVICE_METHOD int width(int g) const { return WIDTH << spec.cells_log2 >> shift_x(g); }
-  // With lanes running down the lines, the padding spreads their stores over the banks.
-  DEVICE_METHOD u32 pitch(int g) const { return (width(g) + (spec.transposes ? 4 : 0)) * 4; }
-  DEVICE_METHOD bool takes(int g, int k, int c) const {
+  DEVICE_METHOD const Pass &pass() const { return p.pass[g][k]; }
+  DEVICE_METHOD bool runs() const { return spec.down[g][k]; }
+  DEVICE_METHOD u32 shift_x() const { return g ? spec.conversion.target.shift_x : 0; }
+  DEVICE_METHOD int width() const { return WIDTH << spec.cells_log2 >> shift_x(); }
+  DEVICE_METHOD bool takes(int c) const {
     return (k == 0 || is_chroma(c)) && needs(spec.conversion, g, c) && class_of(spec.conversion, c) == k;
   }
-  DEVICE_METHOD int first_line(int g, int k, int y) const { return load<u32>(p.down[g][k].first + (u64)(u32)y * 4); }
+  // Bytes from the start of a stored line to channel `c`.
+  DEVICE_METHOD u32 stored(int c) const {
+    u32 before = 0;
+    UNROLL for (int other = 0; other < CHANNELS; other++) before += other < c && takes(other);
+    return before * width() * 4;
+  }
+  // With lanes running down the lines, the padding spreads their stores over the banks.
+  DEVICE_METHOD u32 pitch() const { return stored(CHANNELS) + (spec.transposes ? 16 : 0); }
 
-  template <class T> DEVICE_METHOD T get(u32 at) const { return spec.spills ? reload<T>(scratch + at) : load_shared<T>(at); }
+  DEVICE_METHOD u32 origin() const { return spec.spills ? 0 : shared_origin(); }
+  DEVICE_METHOD u64 scratch() const { return indexed(p.scratch, block_y() * p.tiles_across + block_x(), p.scratch_bytes); }
+  template <class T> DEVICE_METHOD T get(u32 at) const { return spec.spills ? reload<T>(scratch() + at) : load_shared<T>(at); }
   DEVICE_METHOD void put(u32 at, float value) const {
-    if (spec.spills) store(scratch + at, value);
+    if (spec.spills) store(scratch() + at, value);
     else store_shared(at, value);
   }
 
@@ -65,68 +78,76 @@ template <int WIDTH> struct Tile {
   }
 
   // Adds tap `t` of one line to the sums of the class's channels.
-  DEVICE_METHOD void add_tap(int g, int k, int first, int t, int line, float weight, float (&sum)[CHANNELS]) const {
+  DEVICE_METHOD void add_tap(int first, int t, int line, float weight, float (&sum)[CHANNELS]) const {
     const Packing &source = spec.conversion.source;
-    u32 code[CHANNELS] = {};
+    const u32 x = spec.transposes ? line : first + t, y = spec.transposes ? first + t : line;
+    u32 code[CHANNELS] = {}, unit = 0;
+    bool loaded = false;
+    Rows rows;
     UNROLL for (int c = 0; c < CHANNELS; c++) {
-      if (!takes(g, k, c)) continue;
       const Channel &channel = source.channel[c];
-      const u32 x = spec.transposes ? line : first + t, bit = bit_of(source, c, x);
-      const u64 row = row_address(p.source[c], spec.transposes ? first + t : line);
-      // Spelt so that the tap is a constant offset from an address that the other taps share.
-      const u64 along = (u64)(u32)(spec.transposes ? line : first) * (channel.step / 8) +
-                        (spec.transposes ? 0 : (u64)(u32)t * (channel.step / 8)) + unit_offset(channel, channel.offset);
-      const u32 unit = read_unit(channel, row + (source.triples ? unit_offset(channel, bit) : along));
-      code[c] = sample_in_unit(channel, unit, source.triples ? bit : channel.offset);
+      rows.open(source, p.source, c);
+      loaded = loaded && shares_unit(source, c);
+      if (!takes(c)) continue;
+      // Where it can be, the tap is a constant offset from an address that the other taps share.
+      const u64 at = spec.transposes || source.triples
+                         ? rows.at(unit_offset(source, c, x), y)
+                         : rows.at(first * (channel.step / 8), y) + unit_offset(source, c, 0) + (u64)t * (channel.step / 8);
+      if (!loaded) unit = read_unit(channel, at);
+      loaded = true;
+      code[c] = sample_in_unit(source, c, unit, x);
     }
-    const float opacity = (float)code[ALPHA] * (spec.conversion.alpha_scale / (1 << 23));
-    UNROLL for (int c = 0; c < CHANNELS; c++)
-      if (takes(g, k, c)) sum[c] = weigh(code[c], spec.conversion.premultiplies && c != ALPHA ? weight * opacity : weight, sum[c]);
+    UNROLL for (int c = 0; c < CHANNELS; c++) {
+      if (!takes(c)) continue;
+      if (spec.conversion.premultiplies && c != ALPHA)
+        sum[c] = weigh(code[c], weight * ((float)code[ALPHA] * (spec.conversion.alpha_scale / (1 << 23))), sum[c]);
+      else
+        sum[c] = weigh(code[c], weight, sum[c]);
+    }
   }
 
-  DEVICE_METHOD void filter_across(int g, int k, int lowest, int count) const {
+  DEVICE_METHOD void filter_across(int lowest, int count) const {
     // Neighbouring lanes take neighbouring source samples: columns or, when transposing, lines.
-    const u32 tid = thread_x(), span_log2 = spec.transposes ? 4 : spec.cells_log2 + 2 - shift_x(g);
+    const u32 tid = thread_x(), span_log2 = spec.transposes ? 4 : spec.cells_log2 + 2 - shift_x();
     const int span = 1 << span_log2, lanes = THREADS >> span_log2;
-    const int lane = spec.transposes ? tid % 16 : tid >> span_log2, own = spec.transposes ? tid / 16 : tid & (span - 1);
     const int spacing = spec.transposes ? lanes : 1, taps = spec.across[g][k];
+    const int start = spec.transposes ? tid % 16 : (tid >> span_log2) * BATCH;
 
-    int column = own;
+    int column = spec.transposes ? tid / 16 : tid & (span - 1);
     do {
-      const u32 j = block_x() * width(g) + column;
-      const int first = load<u32>(p.across[g][k].first + (u64)j * 4);
-      const u64 weights = p.across[g][k].weights + (u64)(j / 32 * taps * 32 + j % 32) * 4;
-      NO_UNROLL for (int line = spec.transposes ? lane : lane * BATCH; line < count; line += lanes * BATCH) {
+      const u32 j = block_x() * width() + column;
+      const int first = load<u32>(indexed(pass().across, j, 4));
+      const u64 weights = indexed(pass().across_weights, j / 32 * taps * 32 + j % 32, 4);
+      NO_UNROLL for (int line = start; line < count; line += lanes * BATCH) {
         float sum[BATCH][CHANNELS] = {};
         ROLLED for (int t = 0; t < taps; t++) {
           const float weight = load<float>(weights + (u64)t * 128);
           UNROLL for (int b = 0; b < BATCH; b++)
-            add_tap(g, k, first, t, lowest + (b ? lesser(line + b * spacing, count - 1) : line), weight, sum[b]);
+            add_tap(first, t, lowest + (b && spec.ragged ? lesser(line + b * spacing, count - 1) : line + b * spacing), weight, sum[b]);
         }
-        UNROLL for (int b = 0; b < BATCH; b++)
-          UNROLL for (int c = 0; c < CHANNELS; c++)
-            if (takes(g, k, c) && (!spec.transposes || line + b * spacing < count))
-              put(p.lines_at[g][c] + (line + b * spacing) * pitch(g) + column * 4, sum[b][c]);
+        const u32 at = origin() + (u32)pass().stored_at + line * pitch() + column * 4;
+        UNROLL for (int b = 0; b < BATCH; b++) UNROLL for (int c = 0; c < CHANNELS; c++)
+          if (takes(c) && (!spec.ragged || line + b * spacing < count)) put(at + (b * spacing * pitch() + stored(c)), sum[b][c]);
       }
       column += span;
-    } while (span < width(g) && column < width(g));
+    } while (span < width() && column < width());
   }
 
-  DEVICE_METHOD void filter_down(int g, int k, int lowest, int column, int y, float (&value)[CHANNELS][WIDTH]) const {
+  DEVICE_METHOD void filter_down(int column, int y, float (&value)[CHANNELS][WIDTH]) const {
     const int taps = spec.down[g][k];
-    const u64 weights = p.down[g][k].weights + (u64)(u32)y * (taps * 4);
-    const u32 start = (first_line(g, k, y) - lowest) * pitch(g) + column * (WIDTH >> shift_x(g)) * 4;
+    const u64 weights = indexed(pass().down_weights, y, taps * 4);
+    const u32 start = origin() + load<u32>(indexed(pass().down, y, 4)) + column * (WIDTH >> shift_x()) * 4;
     ROLLED for (int t = 0; t < taps; t++) {
       const float weight = load<float>(weights + (u64)t * 4);
       UNROLL for (int c = 0; c < CHANNELS; c++) {
-        if (!takes(g, k, c)) continue;
-        const u32 at = p.lines_at[g][c] + start + t * pitch(g);
+        if (!takes(c)) continue;
+        const u32 at = start + (t * pitch() + stored(c));
         UNROLL for (int i = 0; i < WIDTH / 4; i++) {
           float *sum = value[c] + i * (4 >> g);
           if (g == PIXEL_GRID) {
             const f32x4 v = get<f32x4>(at + i * 16);
             UNROLL for (int n = 0; n < 4; n++) sum[n] = fused(weight, v[n], sum[n]);
-          } else if (shift_x(g) == 1) {
+          } else if (shift_x() == 1) {
             const u32x2 v = get<u32x2>(at + i * 8);
             UNROLL for (int n = 0; n < 2; n++) sum[n] = fused(weight, as_float(v[n]), sum[n]);
           } else {
@@ -138,53 +159,44 @@ template <int WIDTH> struct Tile {
   }
 
   // Starts the tile's source on its way to the cache, so that the passes wait for memory only once.
-  DEVICE_METHOD void fetch_ahead(int g, int k, int lowest, int count) const {
-    if (spec.transposes || spec.spills) return;
-    const u64 first = p.across[g][k].first + (u64)(u32)(block_x() * width(g)) * 4;
-    const int a = load<u32>(first), b = load<u32>(first + (width(g) - 1) * 4);
+  DEVICE_METHOD void fetch_ahead(int lowest, int count) const {
+    const Packing &source = spec.conversion.source;
+    const u32x2 samples = load<u32x2>(indexed(pass().samples, block_x(), 8));
+    const u32 line = (u32)thread_x() / 4, piece = (u32)thread_x() % 4;
     UNROLL for (int c = 0; c < CHANNELS; c++) {
-      if (!takes(g, k, c) || !spec.conversion.source.channel[c].opens) continue;
-      const u32 from = bit_of(spec.conversion.source, c, lesser(a, b)) / 8 & -64;
-      const u32 to = bit_of(spec.conversion.source, c, greater(a, b) + spec.across[g][k]) / 8;
-      NO_UNROLL for (int line = (u32)thread_x() / 4; line < count; line += THREADS / 4)
-        NO_UNROLL for (u32 at = from + (u32)thread_x() % 4 * 64; at < to; at += 256)
-          prefetch(row_address(p.source[c], lowest + line) + at);
+      if (!takes(c) || !source.channel[c].opens || (int)line >= count) continue;
+      const u32 from = unit_offset(source, c, samples.x), to = unit_offset(source, c, samples.y);
+      prefetch(indexed(p.source[c].address + (from + (to - from) * piece / 3), lowest + line, p.source[c].pitch));
     }
   }
 };
 
+#define EACH_PASS UNROLL for (int g = 0; g < GRIDS; g++) UNROLL for (int k = 0; k < CLASSES; k++) if (const Resampler<WIDTH> pass = {spec, p, g, k}; pass.runs())
+
 template <int WIDTH, int WORDS> DEVICE void convert_resampled(const Params &p) {
   const Spec &spec = specialisation<Spec>();
   const Conversion &conversion = spec.conversion;
-  const Tile<WIDTH> tile = {spec, p, (p.first_tile_row + block_y()) * p.tile_height,
-                            p.scratch + (u64)(u32)(block_y() * p.tiles_across + block_x()) * p.scratch_bytes};
-  const int left = block_x() * tile.width(PIXEL_GRID);
-  const bool blank = conversion.bordered && (left >= p.output.right || left + tile.width(PIXEL_GRID) <= p.output.left ||
-                                             tile.top >= p.output.bottom || tile.top + p.tile_height <= p.output.top);
-
-  int lowest[GRIDS][CLASSES] = {}, count[GRIDS][CLASSES] = {};
+  const int width = WIDTH << spec.cells_log2, tile_row = p.first_tile_row + block_y();
+  const int left = block_x() * width, top = tile_row * p.tile_height;
+  const bool blank = conversion.bordered && (left >= p.output.right || left + width <= p.output.left ||
+                                             top >= p.output.bottom || top + p.tile_height <= p.output.top);
   if (!blank) {
-    UNROLL for (int g = 0; g < GRIDS; g++) UNROLL for (int k = 0; k < CLASSES; k++) if (spec.down[g][k]) {
-      const int a = tile.first_line(g, k, tile.top >> tile.shift_y(g));
-      const int b = tile.first_line(g, k, (tile.top + p.tile_height - 1) >> tile.shift_y(g));
-      lowest[g][k] = lesser(a, b);
-      count[g][k] = greater(a, b) - lowest[g][k] + spec.down[g][k];
-    }
-    UNROLL for (int g = 0; g < GRIDS; g++) UNROLL for (int k = 0; k < CLASSES; k++)
-      if (spec.down[g][k] && (g == PIXEL_GRID || !spec.down[PIXEL_GRID][k])) tile.fetch_ahead(g, k, lowest[g][k], count[g][k]);
-    UNROLL for (int g = 0; g < GRIDS; g++) UNROLL for (int k = 0; k < CLASSES; k++)
-      if (spec.down[g][k]) tile.filter_across(g, k, lowest[g][k], count[g][k]);
+    u32x2 lines[GRIDS][CLASSES] = {};
+    EACH_PASS lines[g][k] = load<u32x2>(indexed(pass.pass().lines, tile_row, 8));
+    EACH_PASS if (spec.prefetches && (g == PIXEL_GRID || !spec.down[PIXEL_GRID][k])) pass.fetch_ahead(lines[g][k].x, lines[g][k].y);
+    EACH_PASS pass.filter_across(lines[g][k].x, lines[g][k].y);
   }
   barrier();
 
   const int own = thread_x() & ((1 << spec.cells_log2) - 1), column = (block_x() << spec.cells_log2) + own;
   if (column >= p.columns) return;
-  const int bottom = lesser(tile.top + p.tile_height, p.rows * ROWS);
-  NO_UNROLL for (int y = tile.top + (thread_x() >> spec.cells_log2) * ROWS; y < bottom; y += (THREADS >> spec.cells_log2) * ROWS) {
+  const int bottom = lesser(top + p.tile_height, p.rows * ROWS);
+  NO_UNROLL for (int y = top + (thread_x() >> spec.cells_log2) * ROWS; y < bottom; y += (THREADS >> spec.cells_log2) * ROWS) {
     Cell<WIDTH> cell = {};
-    if (!blank) UNROLL for (int g = 0; g < GRIDS; g++) UNROLL for (int r = 0; r < ROWS; r++) UNROLL for (int k = 0; k < CLASSES; k++)
-      if (spec.down[g][k] && !(r && tile.shift_y(g)))
-        tile.filter_down(g, k, lowest[g][k], own, (y + r) >> tile.shift_y(g), cell.value[g][r]);
+    if (!blank) EACH_PASS {
+      const u32 shift_y = g ? conversion.target.shift_y : 0;
+      UNROLL for (int r = 0; r < ROWS; r++) if (!(r && shift_y)) pass.filter_down(own, (y + r) >> shift_y, cell.value[g][r]);
+    }
     write_cell<WIDTH, WORDS>(conversion, p.output, cell, column, y);
   }
 }

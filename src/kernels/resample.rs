@@ -31,15 +31,18 @@ struct Spec {
     down: Passes<u32>,
     cells_log2: u32,
     transposes: u32,
+    ragged: u32,
     misaligned: u32,
     spills: u32,
+    prefetches: u32,
 }
 
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-struct Axis {
-    first: u64,
-    weights: u64,
+struct Tables {
+    /// The lines, samples, across, across weights, down and down weights.
+    addresses: [u64; 6],
+    stored_at: u64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -47,9 +50,7 @@ struct Axis {
 struct Params {
     source: [abi::Plane; CHANNELS],
     output: Output,
-    across: Passes<Axis>,
-    down: Passes<Axis>,
-    lines_at: [[u32; CHANNELS]; 2],
+    passes: Passes<Tables>,
     scratch: u64,
     scratch_bytes: u32,
     tiles_across: u32,
@@ -61,8 +62,19 @@ struct Params {
 struct Pass {
     grid: usize,
     class: usize,
+    channels: u32,
     shift: [u32; 2],
     down: Table,
+    /// One past the last source line that may be read.
+    line_end: u32,
+}
+
+/// For each run of `length` output samples, the first source sample that it takes and their number.
+fn reaches(table: &Table, length: u32, count: u32) -> impl Iterator<Item = [u32; 2]> {
+    table.first.chunks_exact(length as usize).take(count as usize).map(|first| {
+        let (a, b) = (first[0], first[first.len() - 1]);
+        [a.min(b), a.abs_diff(b) + table.taps as u32]
+    })
 }
 
 #[derive(Clone, Copy)]
@@ -70,26 +82,54 @@ struct Tile {
     cells_log2: u32,
     size: [u32; 2],
     count: [u32; 2],
-    lines_at: [[u32; CHANNELS]; 2],
+    /// Where each pass's lines are stored, and their pitch.
+    stores: Passes<[u32; 2]>,
     bytes: u32,
+    /// A pass cannot have its lines rounded up to whole batches.
+    ragged: bool,
 }
 
 impl Tile {
     fn new(step: &Step, passes: &[Pass], frame: [u32; 2], cell_width: u32, cells_log2: u32, height: u32) -> Tile {
-        let size = [cell_width << cells_log2, height];
+        let (size, transposes) = ([cell_width << cells_log2, height], step.placement.orientation.transposes);
         let count = [0, 1].map(|axis| frame[axis].div_ceil(size[axis]));
-        let mut tile = Tile { cells_log2, size, count, lines_at: Default::default(), bytes: 0 };
+        let mut tile = Tile { cells_log2, size, count, stores: Default::default(), bytes: 0, ragged: transposes };
         for pass in passes {
-            let tiles = pass.down.first.chunks_exact((height >> pass.shift[1]) as usize).take(count[1] as usize);
-            let reach = tiles.map(|first| first[0].abs_diff(first[first.len() - 1])).max().unwrap_or(0);
-            let lines = (reach + pass.down.taps as u32).next_multiple_of(BATCH);
-            let pitch = (size[0] >> pass.shift[0]) + if step.placement.orientation.transposes { 4 } else { 0 };
-            for channel in step.members(pass.grid, pass.class) {
-                tile.lines_at[pass.grid][channel] = tile.bytes;
-                tile.bytes += lines * pitch * 4;
-            }
+            let most = reaches(&pass.down, height >> pass.shift[1], count[1]).map(|[_, lines]| lines).max();
+            let lines = most.unwrap_or(0).next_multiple_of(BATCH);
+            let pitch = (size[0] >> pass.shift[0]) * pass.channels * 4 + if transposes { 16 } else { 0 };
+            tile.stores[pass.grid][pass.class] = [tile.bytes, pitch];
+            tile.bytes += lines * pitch;
+            tile.ragged |= lines > pass.line_end;
         }
         tile
+    }
+
+    /// Appends a pass's tables to `words`, and returns their byte offsets.
+    fn tables(&self, pass: &Pass, across: &Table, words: &mut Vec<u32>) -> Tables {
+        let [stored_at, pitch] = self.stores[pass.grid][pass.class];
+        let [width, height] = [0, 1].map(|axis| self.size[axis] >> pass.shift[axis]);
+        let batched = |[first, count]: [u32; 2]| {
+            let count = count.next_multiple_of(BATCH);
+            [first.min(pass.line_end - count), count]
+        };
+        let lines: Vec<_> = reaches(&pass.down, height, self.count[1]).map(|lines| if self.ragged { lines } else { batched(lines) }).collect();
+        let rows = pass.down.first.chunks_exact(height as usize).zip(&lines);
+        let tables: [Vec<u32>; 6] = [
+            lines.concat(),
+            reaches(across, width, self.count[0]).flat_map(|[first, count]| [first, first + count - 1]).collect(),
+            across.first.clone(),
+            weights(across, 32, WEIGHT_SCALE),
+            rows.flat_map(|(rows, [lowest, _])| rows.iter().map(move |first| stored_at + (first - lowest) * pitch)).collect(),
+            weights(&pass.down, 1, 1.0),
+        ];
+        let addresses = tables.map(|table| {
+            words.resize(words.len().next_multiple_of(32), 0);
+            let offset = words.len() as u64 * 4;
+            words.extend(table);
+            offset
+        });
+        Tables { addresses, stored_at: stored_at.into() }
     }
 
     /// The largest that is comfortable: a larger tile filters fewer lines twice.
@@ -111,17 +151,11 @@ impl Tile {
     }
 }
 
-/// Appends a table to `words`, with its weights in blocks of `lanes` samples. Returns byte offsets.
-fn append(words: &mut Vec<u32>, table: &Table, lanes: usize, scale: f64) -> Axis {
-    let axis = Axis { first: words.len() as u64 * 4, weights: (words.len() + table.first.len()) as u64 * 4 };
-    words.extend(&table.first);
-    for block in (0..table.first.len()).step_by(lanes) {
-        for tap in 0..table.taps {
-            words.extend((block..block + lanes).map(|sample| ((table.weights(sample)[tap] * scale) as f32).to_bits()));
-        }
-    }
-    words.resize(words.len().next_multiple_of(32), 0);
-    axis
+/// A table's weights, in blocks of `lanes` samples.
+fn weights(table: &Table, lanes: usize, scale: f64) -> Vec<u32> {
+    let blocks = (0..table.first.len()).step_by(lanes);
+    let places = blocks.flat_map(|block| (0..table.taps).flat_map(move |tap| (block..block + lanes).map(move |sample| (sample, tap))));
+    places.map(|(sample, tap)| ((table.weights(sample)[tap] * scale) as f32).to_bits()).collect()
 }
 
 pub struct Resample {
@@ -138,17 +172,12 @@ impl Resample {
         let (width, template) =
             if step.target.format.triples { (12, template!("resample12")) } else { (4, template!("resample4")) };
         let frame = Channels::new(&step.target, step.field).size();
-        let passes: Vec<Pass> = passes(step)
-            .map(|(grid, class)| {
-                let shift = step.target.format.shift_of(grid);
-                Pass {
-                    grid,
-                    class,
-                    shift,
-                    down: step.axis(grid, class, 1).table(((frame[1] + TALLEST_TILE) >> shift[1]) as usize),
-                }
-            })
-            .collect();
+        let pass = |(grid, class)| {
+            let (shift, axis) = (step.target.format.shift_of(grid), step.axis(grid, class, 1));
+            let down = axis.table(((frame[1] + TALLEST_TILE) >> shift[1]) as usize);
+            Pass { grid, class, channels: step.members(grid, class).count() as u32, shift, down, line_end: axis.readable().end }
+        };
+        let passes: Vec<Pass> = passes(step).map(pass).collect();
         let tile = Tile::choose(step, &passes, frame, width);
         let spills = tile.bytes > SHARED_LIMIT;
 
@@ -159,10 +188,11 @@ impl Resample {
             transposes: step.placement.orientation.transposes.into(),
             misaligned: conversion.source.channel.iter().any(|channel| channel.unit > setting.source_alignment).into(),
             spills: spills.into(),
+            ragged: tile.ragged.into(),
+            prefetches: (!step.placement.orientation.transposes && std::env::var("TUNE_NOPF").is_err()).into(),
             ..Zeroable::zeroed()
         };
         let mut params = Params {
-            lines_at: tile.lines_at,
             scratch_bytes: tile.bytes,
             tiles_across: tile.count[0],
             tile_height: tile.size[1],
@@ -170,18 +200,14 @@ impl Resample {
             ..Default::default()
         };
         let mut words = Vec::new();
-        for &Pass { grid, class, shift, ref down } in &passes {
-            let across = step
-                .axis(grid, class, 0)
-                .table(((tile.count[0] * tile.size[0]) >> shift[0]).next_multiple_of(32) as usize);
-            (spec.across[grid][class], spec.down[grid][class]) = (across.taps as u32, down.taps as u32);
-            params.across[grid][class] = append(&mut words, &across, 32, WEIGHT_SCALE);
-            params.down[grid][class] = append(&mut words, down, 1, 1.0);
+        for pass @ &Pass { grid, class, .. } in &passes {
+            let columns = ((tile.count[0] * tile.size[0]) >> pass.shift[0]).next_multiple_of(32);
+            let across = step.axis(grid, class, 0).table(columns as usize);
+            (spec.across[grid][class], spec.down[grid][class]) = (across.taps as u32, pass.down.taps as u32);
+            params.passes[grid][class] = tile.tables(pass, &across, &mut words);
         }
         let tables = Scratch::holding(setting.context, setting.stream, &words)?;
-        for axis in params.across.iter_mut().chain(&mut params.down).flatten() {
-            *axis = Axis { first: tables.address() + axis.first, weights: tables.address() + axis.weights };
-        }
+        params.passes.iter_mut().flatten().flat_map(|pass| &mut pass.addresses).for_each(|offset| *offset += tables.address());
 
         let mut geometry = Geometry { blocks: tile.count, threads: [THREADS, 1], shared_bytes: tile.bytes };
         let mut spill = None;

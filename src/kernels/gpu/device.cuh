@@ -8,7 +8,7 @@
 #define DEVICE_NOINLINE static __attribute__((device, noinline))
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("nounroll")
-// A loop whose count is in the specialisation: clang leaves it for the driver to unroll.
+// A loop whose count is in the specialisation: clang leaves it for the loader to unroll.
 #define ROLLED
 
 typedef unsigned char u8;
@@ -58,10 +58,24 @@ template <class T> DEVICE void store(u64 address, T value) { *(__attribute__((ad
 // A hint: the address need not be valid.
 DEVICE void prefetch(u64 address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
-// The launch's dynamic shared memory, by byte offset.
+// The launch's dynamic shared memory, by 32-bit address: with clang's 64-bit ones the driver would
+// not fold constant offsets into the instructions.
 extern __attribute__((shared)) __attribute__((aligned(16))) u8 shared_bytes[];
-template <class T> DEVICE T load_shared(u32 offset) { return *(const T *)(shared_bytes + offset); }
-template <class T> DEVICE void store_shared(u32 offset, T value) { *(T *)(shared_bytes + offset) = value; }
+DEVICE u32 shared_origin() { return (u64)(__attribute__((address_space(3))) u8 *)shared_bytes; }
+DEVICE void store_shared(u32 at, float value) { asm volatile("st.shared.f32 [%0], %1;" ::"r"(at), "f"(value)); }
+template <class T> DEVICE T load_shared(u32 at) {
+  float x = 0, y = 0, z = 0, w = 0;
+  if constexpr (sizeof(T) == 16) {
+    asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];" : "=f"(x), "=f"(y), "=f"(z), "=f"(w) : "r"(at));
+    return T{x, y, z, w};
+  } else if constexpr (sizeof(T) == 8) {
+    asm volatile("ld.shared.v2.f32 {%0, %1}, [%2];" : "=f"(x), "=f"(y) : "r"(at));
+    return T{__builtin_bit_cast(u32, x), __builtin_bit_cast(u32, y)};
+  } else {
+    asm volatile("ld.shared.f32 %0, [%1];" : "=f"(x) : "r"(at));
+    return x;
+  }
+}
 
 // A filtered fetch at unnormalised coordinates, where texel i has its centre at i + 0.5.
 DEVICE f32x4 texture(u64 object, float x, float y) {
@@ -70,6 +84,13 @@ DEVICE f32x4 texture(u64 object, float x, float y) {
       : "=f"(r), "=f"(g), "=f"(b), "=f"(a)
       : "l"(object), "f"(x), "f"(y));
   return f32x4{r, g, b, a};
+}
+
+// base + index * stride, in one instruction.
+DEVICE u64 indexed(u64 base, u32 index, u32 stride) {
+  u64 address;
+  asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(address) : "r"(index), "r"(stride), "l"(base));
+  return address;
 }
 
 // Byte i of the result is byte (selector >> 4i) & 7 of the pair high:low.

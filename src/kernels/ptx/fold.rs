@@ -1,15 +1,18 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Propagates constants through one function in a single pass, and writes what is left.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 
 use arrayvec::ArrayVec;
 
 use super::evaluate::{Type, evaluate};
-use super::parse::{DEPOT, Function, Operand, Statement, Value};
+use super::parse::{Branch, DEPOT, Function, Operand, Statement, Value};
 
 /// Words of local arrays. They are numbered after the function's registers.
-const SLOTS: usize = 512;
+const SLOTS: usize = 1024;
+/// Longer loops are left to the driver.
+const MOST_ROUNDS: usize = 16;
 
 enum Text<'a> {
     Same(&'a str),
@@ -29,7 +32,7 @@ struct Line<'a> {
 #[derive(Default)]
 struct Folded<'a> {
     lines: Vec<Line<'a>>,
-    branch: Option<super::parse::Branch>,
+    branch: Option<Branch>,
     next: Option<usize>,
 }
 
@@ -146,6 +149,31 @@ impl<'a> Folder<'_, 'a> {
         self.lines.push(line);
     }
 
+    /// Folds a block, and returns what is left of its branch and where it goes otherwise.
+    fn block(&mut self, index: usize) -> (Option<Branch>, Option<usize>) {
+        let block = &self.function.blocks[index];
+        block.statements.iter().for_each(|statement| self.statement(statement));
+        match block.branch.and_then(|branch| Some((branch, self.known[branch.predicate]?))) {
+            Some((branch, value)) if (value == 1) != branch.negated => (None, Some(branch.target)),
+            Some(_) => (None, block.next),
+            None => (block.branch, block.next),
+        }
+    }
+
+    /// Runs through a loop that is short and has only constant branches. Returns the block after it.
+    fn unroll(&mut self, header: usize, body: &HashSet<usize>) -> Option<usize> {
+        let (mut index, mut rounds) = (header, 0);
+        while body.contains(&index) {
+            rounds += usize::from(index == header);
+            let rolled = self.function.blocks[index].statements.first().is_some_and(|first| first.operation == ".pragma");
+            match self.block(index) {
+                (None, Some(next)) if rounds <= MOST_ROUNDS && !rolled => index = next,
+                _ => return None,
+            }
+        }
+        Some(index)
+    }
+
     /// The blocks that can be reached.
     fn blocks(mut self) -> Vec<Option<Folded<'a>>> {
         let function = self.function;
@@ -154,22 +182,19 @@ impl<'a> Folder<'_, 'a> {
         entering[0] = Some(Variables::new());
         for (place, &index) in function.order.iter().enumerate() {
             let Some(variables) = entering[index].take() else { continue };
-            for (register, value) in variables {
-                // A loop's body comes later in the order, and may change the value on its way round.
-                if !function.starts_loop[index] || function.registers[register].last_write < place {
-                    self.set(register, Some(value));
+            variables.iter().for_each(|&(register, value)| self.set(register, Some(value)));
+            let (branch, next) = match function.loops.get(&index).map(|body| self.unroll(index, body)) {
+                None => self.block(index),
+                Some(Some(after)) => (None, Some(after)),
+                Some(None) => {
+                    self.lines.clear();
+                    self.take_variables();
+                    // The loop's body comes later in the order, and may change a value on its way round.
+                    let steady = variables.iter().filter(|(register, _)| function.registers[*register].last_write < place);
+                    steady.for_each(|&(register, value)| self.set(register, Some(value)));
+                    self.block(index)
                 }
-            }
-            let block = &function.blocks[index];
-            block.statements.iter().for_each(|statement| self.statement(statement));
-
-            let (mut branch, mut next) = (block.branch, block.next);
-            if let Some((decided, value)) = branch.and_then(|branch| Some((branch, self.known[branch.predicate]?))) {
-                branch = None;
-                if (value == 1) != decided.negated {
-                    next = Some(decided.target);
-                }
-            }
+            };
             let leaving = self.take_variables();
             for successor in branch.map(|branch| branch.target).into_iter().chain(next) {
                 match &mut entering[successor] {

@@ -3,7 +3,7 @@
 //!
 //! The driver could fold the constants itself, but it leaves arrays that they index in local memory,
 //! and it compiles ten times the text. So the constants are propagated here, branches on them are
-//! taken, array elements become registers, and whatever no store depends on is dropped.
+//! taken, short loops are unrolled, array elements become registers, and whatever no store depends on is dropped.
 
 mod evaluate;
 mod fold;
@@ -23,7 +23,6 @@ pub struct Template {
 
 struct Parsed {
     preamble: String,
-    /// Callees come before their callers.
     functions: Vec<Function<'static>>,
 }
 
@@ -39,11 +38,13 @@ impl Template {
             .get_or_init(|| parse::module(self.text).map(|(preamble, functions)| Parsed { preamble, functions }));
         let Parsed { preamble, functions } = parsed.as_ref()?;
         let mut code = String::new();
-        for function in functions.iter().rev() {
+        let (kernels, callees): (Vec<_>, Vec<_>) = functions.iter().partition(|function| function.name == self.name);
+        for function in kernels.into_iter().chain(callees) {
             if function.name == self.name || code.contains(function.name) {
                 code.insert_str(0, &fold::function(function, constants)?);
             }
         }
+        if let Ok(p) = std::env::var("TUNE_DUMP") { let _ = std::fs::write(format!("{p}-{}.ptx", self.name), format!("{preamble}{code}")); } // TUNE
         let mut text = "// specialisation:".to_owned();
         for constant in constants {
             let _ = write!(text, " {constant}");
@@ -74,10 +75,12 @@ mod tests {
     }
 
     #[test]
-    fn a_loop_counter_is_not_a_constant() {
-        let body =
-            "mov.u32 %r1, 0; L:\nadd.s32 %r1, %r1, 1; setp.lt.s32 %p1, %r1, 4; @%p1 bra L; st.global.u32 [%rd1], %r1;";
-        let text = specialised(body, &[]).unwrap();
+    fn only_a_short_loop_is_unrolled() {
+        let body = "mov.u32 %r1, 0; L:\nadd.s32 %r1, %r1, 1; st.global.u32 [%rd1], %r1; setp.lt.s32 %p1, %r1, SPEC_0; @%p1 bra L;";
+        let body = format!("mov.u32 %r2, SPEC_0; {}", body.replace("SPEC_0", "%r2"));
+        let text = specialised(&body, &[3]).unwrap();
+        assert!(text.matches("st.global").count() == 3 && text.contains("mov.b32 %r1, 3;") && !text.contains("bra"), "{text}");
+        let text = specialised(&body, &[100]).unwrap();
         assert!(text.contains("add.s32 %r1, %r1, 1;") && text.contains("@%p1 bra"), "{text}");
     }
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Reads the PTX that clang writes, one statement to a line, into basic blocks.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// The address that a function's local arrays are taken to start at.
 pub const DEPOT: u64 = 0x7f00_0000_0000_0000;
@@ -75,7 +75,8 @@ pub struct Function<'a> {
     pub registers: Vec<Register<'a>>,
     /// Reverse post-order: a block comes after all that lead to it, except round a loop.
     pub order: Vec<usize>,
-    pub starts_loop: Vec<bool>,
+    /// For each block that starts a loop, the blocks in it.
+    pub loops: HashMap<usize, HashSet<usize>>,
 }
 
 struct Reader<'a> {
@@ -179,15 +180,27 @@ impl Function<'_> {
         self.order.reverse();
 
         seen.fill(false);
-        self.starts_loop = seen.clone();
+        let (mut predecessors, mut back_edges) = (vec![Vec::new(); seen.len()], Vec::new());
         for (place, &index) in self.order.iter().enumerate() {
             let block = &self.blocks[index];
             seen[index] = true;
-            block.successors().for_each(|successor| self.starts_loop[successor] |= seen[successor]);
+            for successor in block.successors() {
+                predecessors[successor].push(index);
+                back_edges.extend(seen[successor].then_some((index, successor)));
+            }
             let results = block.statements.iter().flat_map(|statement| &statement.operands[..statement.results]);
             for register in results.filter_map(Operand::register) {
                 self.registers[register].writes += 1;
                 self.registers[register].last_write = place;
+            }
+        }
+
+        for (latch, header) in back_edges {
+            let (body, mut pending) = (self.loops.entry(header).or_insert([header].into()), vec![latch]);
+            while let Some(index) = pending.pop() {
+                if body.insert(index) {
+                    pending.extend(&predecessors[index]);
+                }
             }
         }
     }
@@ -199,16 +212,22 @@ pub fn module(text: &str) -> Result<(String, Vec<Function<'_>>), String> {
     let mut lines = code.filter(|line| !line.is_empty());
     let (mut preamble, mut functions) = (String::new(), Vec::new());
     while let Some(line) = lines.next() {
-        let Some(signature) = line.strip_suffix('(').filter(|line| line.contains(".func") || line.contains(".entry"))
-        else {
+        if !line.contains(".func") && !line.contains(".entry") {
             preamble.extend([line, "\n"]);
             continue;
-        };
+        }
         let mut reader = Reader { function: Function::default(), numbers: HashMap::new() };
-        reader.function.name = signature.rsplit(' ').next().unwrap_or_default();
-        let parameters = lines.by_ref().take_while(|&line| line != "{");
-        reader.function.head =
-            [line].into_iter().chain(parameters).chain(["{"]).flat_map(|line| [line, "\n"]).collect();
+        reader.function.name = line.trim_end_matches('(').rsplit(' ').next().unwrap_or_default();
+        let mut last = line;
+        while !matches!(last, "{" | ";") {
+            reader.function.head.extend([last, "\n"]);
+            last = lines.next().ok_or("a signature does not end")?;
+        }
+        // Callees are written ahead of the kernel, so they need no prototypes.
+        if last == ";" {
+            continue;
+        }
+        reader.function.head.push_str("{\n");
         reader.body(&mut lines)?;
         reader.function.analyse();
         functions.push(reader.function);

@@ -41,6 +41,9 @@ template <class T> DEVICE void store_shared(u32 offset, T value) { *(T *)cusim::
 
 DEVICE f32x4 texture(u64 object, float x, float y) { return cusim::fetch(object, x, y); }
 
+DEVICE u32 shared_origin() { return 0; }
+DEVICE u64 indexed(u64 base, u32 index, u32 stride) { return base + (u64)index * stride; }
+
 DEVICE u32 permute(u32 low, u32 high, u32 selector) {
   u64 pair = u64(high) << 32 | low;
   u32 result = 0;

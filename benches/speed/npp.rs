@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: MPL-2.0
+//! NVIDIA's image library on the same jobs, where it is installed.
+
+use std::ffi::c_void;
+
+use cudarc::driver::sys::CUdevice_attribute::*;
+use libloading::Library;
+
+use crate::chain::{HELD, RING};
+use crate::floors::Floors;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct StreamContext {
+    stream: *mut c_void,
+    /// The device, its multiprocessors, their threads and a block's threads.
+    limits: [i32; 4],
+    shared_bytes: usize,
+    capability: [i32; 2],
+    flags: [u32; 2],
+}
+
+#[repr(C)]
+struct Size(i32, i32);
+#[repr(C)]
+struct Rect(i32, i32, i32, i32);
+
+type Resize = unsafe extern "C" fn(u64, i32, Size, Rect, u64, i32, Size, Rect, i32, StreamContext) -> i32;
+type Nv12ToRgb = unsafe extern "C" fn(*const u64, i32, u64, i32, Size, StreamContext) -> i32;
+
+const PITCH: i32 = 4096;
+
+fn open<T: Copy>(library: &str, function: &str) -> Option<T> {
+    let toolkit = std::env::var("CUDA_HOME").unwrap_or("/usr/local/cuda".into());
+    // SAFETY: the caller names the function's type, and the library stays loaded.
+    unsafe { Some(*Box::leak(Box::new(Library::new(format!("{toolkit}/lib64/{library}")).ok()?)).get(function).ok()?) }
+}
+
+fn context(floors: &Floors) -> StreamContext {
+    let get = |attribute| floors.context.attribute(attribute).unwrap();
+    StreamContext {
+        stream: floors.streams[0].cast(),
+        limits: [
+            0,
+            get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+            get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR),
+            get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
+        ],
+        shared_bytes: get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK) as usize,
+        capability: [
+            get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+            get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+        ],
+        flags: [1, 0],
+    }
+}
+
+fn frames(floors: &Floors, i: usize) -> [u64; 2] {
+    [floors.frames[i % RING], floors.frames[RING + i % (HELD + 1)]]
+}
+
+/// Microseconds to halve a 4K 4:2:0 frame, as three planes, with an `NppiInterpolationMode`.
+pub fn resize(floors: &Floors, mode: i32) -> Option<f64> {
+    let (resize, context) = (open::<Resize>("libnppig.so", "nppiResize_8u_C1R_Ctx")?, context(floors));
+    Some(floors.time(200, |i| {
+        for (row, w, h) in [(0, 3840, 2160), (2160, 1920, 1080), (3240, 1920, 1080)] {
+            let [from, to] = frames(floors, i).map(|frame| frame + row * PITCH as u64);
+            // SAFETY: the planes lie in the frames.
+            let status = unsafe {
+                resize(
+                    from,
+                    PITCH,
+                    Size(w, h),
+                    Rect(0, 0, w, h),
+                    to,
+                    PITCH,
+                    Size(w / 2, h / 2),
+                    Rect(0, 0, w / 2, h / 2),
+                    mode,
+                    context,
+                )
+            };
+            assert_eq!(status, 0);
+        }
+    }))
+}
+
+/// Microseconds for 4K NV12 to RGB.
+pub fn to_rgb(floors: &Floors) -> Option<f64> {
+    let (convert, context) = (open::<Nv12ToRgb>("libnppicc.so", "nppiNV12ToRGB_8u_P2C3R_Ctx")?, context(floors));
+    Some(floors.time(200, |i| {
+        let [from, to] = frames(floors, i);
+        // SAFETY: the planes lie in the frames.
+        assert_eq!(
+            unsafe {
+                convert([from, from + 2160 * PITCH as u64].as_ptr(), PITCH, to, 3 * PITCH, Size(3840, 2160), context)
+            },
+            0
+        );
+    }))
+}

@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: MPL-2.0
+//! The rows and their targets.
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Source {
+    Pageable,
+    Pool,
+    Device,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Target {
+    /// At most this many times the floor's time.
+    Floor(f64),
+    /// At least this many times as fast as nvcodec.
+    Nvcodec(f64),
+    /// At least this many times as fast as NPP.
+    Npp(f64),
+    /// At most this share of nvcodec's CPU time.
+    Cpu(f64),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Npp {
+    Resize(i32),
+    ToRgb,
+}
+
+pub type Picture = (&'static str, [u32; 2]);
+
+#[derive(Debug, Clone, Copy)]
+pub struct Row {
+    pub name: &'static str,
+    pub source: Source,
+    pub from: Picture,
+    pub to: Picture,
+    pub to_host: bool,
+    pub properties: &'static str,
+    pub streams: usize,
+    pub queue: bool,
+    pub npp: Option<Npp>,
+    pub targets: &'static [Target],
+}
+
+pub const UHD: [u32; 2] = [3840, 2160];
+pub const HD: [u32; 2] = [1920, 1080];
+
+pub const fn device(name: &'static str, from: Picture, to: Picture, targets: &'static [Target]) -> Row {
+    Row {
+        name,
+        source: Source::Device,
+        from,
+        to,
+        to_host: false,
+        properties: "",
+        streams: 1,
+        queue: false,
+        npp: None,
+        targets,
+    }
+}
+
+const fn upload(name: &'static str, source: Source, targets: &'static [Target]) -> Row {
+    Row { source, ..device(name, ("NV12", UHD), ("NV12", UHD), targets) }
+}
+
+pub const fn to_host(name: &'static str, source: Source, size: [u32; 2], targets: &'static [Target]) -> Row {
+    Row { source, to_host: true, ..device(name, ("NV12", size), ("RGBA", size), targets) }
+}
+
+const fn halve(name: &'static str, properties: &'static str, npp: i32, targets: &'static [Target]) -> Row {
+    Row { properties, npp: Some(Npp::Resize(npp)), ..device(name, ("NV12", UHD), ("NV12", HD), targets) }
+}
+
+use Source::*;
+use Target::{Cpu, Floor, Nvcodec};
+
+const PLAIN: &str = "antialias=false";
+const THUMBNAIL: Picture = ("RGBP", [640, 360]);
+
+pub const ROWS: &[Row] = &[
+    upload("U1", Pageable, &[Nvcodec(4.0)]),
+    upload("U2", Pool, &[Floor(1.05), Cpu(0.1)]),
+    to_host("D1", Device, UHD, &[Floor(1.08), Cpu(0.1)]),
+    to_host("R1", Pageable, UHD, &[Nvcodec(1.8)]),
+    to_host("R2", Pool, UHD, &[Floor(1.1), Cpu(0.1)]),
+    Row { streams: 8, ..to_host("R3", Pool, HD, &[Floor(1.1), Cpu(0.1)]) },
+    Row { queue: true, ..to_host("R4", Pool, UHD, &[Floor(1.1), Cpu(0.1)]) },
+    device("C1", ("NV12", UHD), ("RGBA", UHD), &[Floor(1.3)]),
+    device("C2", ("BGRA", UHD), ("NV12", UHD), &[Floor(1.3)]),
+    device("C3", ("P010_10LE", UHD), ("NV12", UHD), &[Floor(1.3)]),
+    device("C4", ("RGB", UHD), ("I420", UHD), &[Floor(1.4)]),
+    device("C5", ("NV12", HD), ("RGBA", HD), &[Nvcodec(1.7)]),
+    halve("S1", "", 2, &[Nvcodec(1.0)]),
+    halve("S1-plain", PLAIN, 2, &[Nvcodec(1.3)]),
+    device("S2", ("NV12", HD), THUMBNAIL, &[Nvcodec(1.0 / 1.2)]),
+    device("S3", ("NV12", HD), ("RGBA", UHD), &[Nvcodec(1.7)]),
+    Row { streams: 32, properties: PLAIN, ..device("M1", ("NV12", HD), THUMBNAIL, &[Nvcodec(1.0), Cpu(1.0)]) },
+    halve("area", "method=area", 8, &[Target::Npp(2.0)]),
+    halve("catrom", "method=catrom", 4, &[Target::Npp(2.0)]),
+    halve("lanczos", "method=lanczos", 16, &[Target::Npp(2.0)]),
+    Row { npp: Some(Npp::ToRgb), ..device("RGB", ("NV12", UHD), ("RGB", UHD), &[]) },
+    // Beside the round cases: sizes and ratios that no fast path could be written for.
+    device("C5-odd", ("NV12", [1918, 1078]), ("RGBA", [1918, 1078]), &[]),
+    device("S1-odd", ("NV12", UHD), ("NV12", [1918, 1078]), &[]),
+    Row { properties: PLAIN, ..device("S1-plain-odd", ("NV12", UHD), ("NV12", [1918, 1078]), &[]) },
+    device("S1-ratio", ("NV12", UHD), ("NV12", [1600, 900]), &[]),
+    device("S2-odd", ("NV12", [1918, 1078]), THUMBNAIL, &[]),
+    device("S3-odd", ("NV12", [1918, 1078]), ("RGBA", UHD), &[]),
+    Row { properties: "video-direction=90r", ..device("turn", ("NV12", UHD), ("NV12", [2160, 3840]), &[]) },
+];
+
+impl Row {
+    pub fn describe(&self) -> String {
+        let picture = |(format, [width, height]): Picture| format!("{width}x{height} {format}");
+        let mut words = vec![match self.converts() {
+            true => format!("{} to {}", picture(self.from), picture(self.to)),
+            false => format!("upload {}", picture(self.from)),
+        }];
+        words.extend((self.source != Device).then(|| format!("{:?}", self.source).to_lowercase()));
+        words.extend(self.to_host.then(|| "to the host".into()));
+        words.extend((self.streams > 1).then(|| format!("{} streams", self.streams)));
+        words.extend(self.queue.then(|| "queue".into()));
+        words.extend((!self.properties.is_empty()).then(|| format!("`{}`", self.properties)));
+        words.join(", ")
+    }
+
+    pub fn converts(&self) -> bool {
+        self.from != self.to
+    }
+}
