@@ -4,7 +4,10 @@
 
 pub mod caps;
 mod chain;
+pub mod driver;
 mod frame;
+mod isolated;
+pub mod sim;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
@@ -14,6 +17,7 @@ use gst::prelude::*;
 
 pub use chain::{Chain, stat};
 pub use frame::{Frame, Layout, row_bytes, rows};
+pub use isolated::{Isolated, isolated, with_and_without_libgstcuda};
 
 /// Registers the plugin, and touches no device.
 pub fn init_bare() {
@@ -64,6 +68,11 @@ pub fn rng() -> fastrand::Rng {
     let mut hasher = DefaultHasher::new();
     (*SEED, test_name()).hash(&mut hasher);
     fastrand::Rng::with_seed(hasher.finish())
+}
+
+/// `TEST_EFFORT`, by which the seeded tests multiply their length.
+pub fn effort() -> usize {
+    std::env::var("TEST_EFFORT").map_or(1, |effort| effort.parse().expect("TEST_EFFORT is a number"))
 }
 
 fn test_name() -> String {
