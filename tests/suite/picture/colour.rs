@@ -99,6 +99,16 @@ fn one_differing_field_is_converted() {
 }
 
 #[test]
+fn untagged_input_is_not_relabelled_on_its_way_to_the_converter() {
+    support::init();
+    let (mut rng, mut tally) = (support::rng(), Tally::default());
+    for field in ["colorimetry=bt709", "chroma-site=cosited"] {
+        tally.noise(&Case::unscaled("NV12", "NV12", (32, 16)).fields("", field), &mut rng);
+    }
+    tally.finish();
+}
+
+#[test]
 fn super_white_survives_a_change_of_matrix() {
     support::init();
     let case = Case::unscaled("Y444", "Y444", (2, 1)).colorimetry("bt601", "bt709");
