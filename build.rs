@@ -6,7 +6,8 @@ use std::process::Command;
 use std::{env, fs};
 
 const FLAGS: &str = "-x cuda -std=c++17 --cuda-device-only -nocudainc -nocudalib --cuda-gpu-arch=sm_50 -O3 -S \
-                     -Wall -Wno-unknown-cuda-version -ffp-contract=off -fno-builtin -mllvm -enable-memcpyopt-without-libcalls=false -mllvm -unroll-runtime=false -Isrc/kernels/gpu";
+                     -Wall -Wno-unknown-cuda-version -ffp-contract=off -fno-builtin -mllvm -enable-memcpyopt-without-libcalls=false -mllvm -unroll-runtime=false \
+                     -mllvm -pragma-unroll-threshold=1000000 -Isrc/kernels/gpu";
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     gst_plugin_version_helper::info();

@@ -7,10 +7,11 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::context::Handle;
 use super::driver::{NOT_READY, Raw, call, fetch, sys};
+use super::pace::Pace;
 use super::{Error, Result, Stream};
 
 /// How many fences are recorded at once after one was wanted.
@@ -20,6 +21,8 @@ pub struct Event {
     context: Arc<Handle>,
     raw: Raw<sys::CUevent_st>,
     timed: bool,
+    recorded: Instant,
+    pace: Arc<Pace>,
 }
 
 impl Event {
@@ -28,7 +31,13 @@ impl Event {
         use sys::CUevent_flags::{CU_EVENT_BLOCKING_SYNC, CU_EVENT_DISABLE_TIMING};
         let flags = CU_EVENT_BLOCKING_SYNC as u32 | if timed { 0 } else { CU_EVENT_DISABLE_TIMING as u32 };
         let spare = if timed { None } else { stream.context.spare_events.lock().pop() };
-        let own = |raw| Event { context: stream.context.clone(), raw, timed };
+        let own = |raw| Event {
+            context: stream.context.clone(),
+            raw,
+            timed,
+            recorded: Instant::now(),
+            pace: stream.pace.clone(),
+        };
         let spare = spare.map(own);
         // SAFETY: the event and the stream are alive and of the current context.
         stream.context.with(|| unsafe {
@@ -177,7 +186,8 @@ impl Fence {
         if !self.has_passed() {
             let event = self.0.wanted_event()?;
             // SAFETY: the event is alive.
-            event.context.with(|| unsafe { call!(cuEventSynchronize(event.raw.0)) })?;
+            let sleep = || event.context.with(|| unsafe { call!(cuEventSynchronize(event.raw.0)) });
+            event.pace.wait(event.recorded, || event.is_done(), sleep)?;
             self.0.done.store(true, Ordering::Release);
         }
         Ok(())

@@ -8,14 +8,19 @@ mod context;
 mod copy;
 mod driver;
 mod fence;
+#[cfg(feature = "gl")]
+mod graphics;
 mod memory;
 mod module;
+mod pace;
 mod stream;
 
 pub use context::Context;
 pub use copy::{Place, Rows};
 pub use driver::{Error, Result};
 pub use fence::{Event, Fence};
+#[cfg(feature = "gl")]
+pub use graphics::GlBuffer;
 pub use memory::{DeviceMemory, PinnedMemory, Scratch, Texture, TextureShape};
 pub use module::{Geometry, Module};
 pub use stream::Stream;

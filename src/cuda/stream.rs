@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::context::Handle;
 use super::driver::{Raw, call, fetch, sys};
 use super::fence::Timeline;
+use super::pace::Pace;
 use super::{Context, Result};
 
 pub struct Stream {
@@ -18,6 +19,7 @@ pub struct Stream {
     /// Never used twice, unlike the handle.
     pub(super) id: u64,
     pub(super) timeline: Mutex<Timeline>,
+    pub(super) pace: Arc<Pace>,
     owned: bool,
 }
 
@@ -29,6 +31,7 @@ impl Stream {
             raw: Raw(raw),
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             timeline: Mutex::default(),
+            pace: Arc::default(),
             owned,
         }
     }

@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Other libraries' memory and contexts.
 
+#[cfg(feature = "gl")]
+pub mod gl;
 pub mod nvcodec;

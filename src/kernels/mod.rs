@@ -6,6 +6,7 @@ mod direct;
 mod ptx;
 mod resample;
 mod sample;
+mod tile;
 mod view;
 
 use std::sync::Arc;
@@ -147,7 +148,7 @@ impl Stage {
         } else if textures && let Some(sample) = sample::Sample::new(&setting, &self.step, source)? {
             Launch::Texture(sample.into())
         } else {
-            Launch::Separable(resample::Resample::new(&setting, &self.step)?.into())
+            Launch::Separable(resample::Resample::new(&setting, &self.step, source)?.into())
         };
         self.launches.truncate(REMEMBERED_FITS - 1);
         self.launches.insert(0, (fit, launch));

@@ -5,9 +5,10 @@
 #pragma once
 #include "output.cuh"
 
-constexpr int THREADS = 256;
 // Lines that a thread filters together, so that they share each weight and their loads overlap.
 constexpr int BATCH = 4;
+constexpr int MOST_ROUNDS = 6;
+#define THREADS (int)spec.threads
 
 struct Spec {
   Conversion conversion;
@@ -17,18 +18,29 @@ struct Spec {
   u32 ragged;     // a tile's lines are not whole batches
   u32 misaligned; // the source's units are not at their natural alignment
   u32 spills;     // the lines are in global memory, being too many for shared memory
-  u32 prefetches;
+  u32 stages;     // the source is copied to shared memory first
+  u32 threads;
+  // For that: 16-byte chunks in a row of the copy, and chunks that a thread copies.
+  u32 chunks[GRIDS][CLASSES], rounds[GRIDS][CLASSES];
 };
 
 // The tables for one class of source channels on one grid. All windows lie inside the picture.
 struct Pass {
   u64 lines;          // for each row of tiles, its first source line and their number
-  u64 samples;        // for each column of tiles, its first source sample and the end
+  u64 area_x, area_y; // for each row or column of tiles, what is staged: see Area
   u64 across;         // for each column, its first tap
   u64 across_weights; // [column / 32][tap][column % 32]
   u64 down;           // for each row, where its first line is stored
   u64 down_weights;   // [row][tap]
-  u64 stored_at;      // where the pass's lines are stored, each with its channels side by side
+  u32 stored_at;      // where the pass's lines are stored, each with its channels side by side
+  u16 staged_at;      // where its planes are staged, one after the other
+  u16 staged_bytes;   // of one plane
+};
+
+// The part of a plane that a tile reads.
+struct Area {
+  u32x2 x; // the byte offsets of its first and last chunks
+  u32x2 y; // its first row, and their number
 };
 
 struct Params {
@@ -59,6 +71,18 @@ template <int WIDTH> struct Resampler {
     UNROLL for (int other = 0; other < CHANNELS; other++) before += other < c && takes(other);
     return before * width() * 4;
   }
+  // Whether `c` is the first channel that the pass takes from its plane.
+  DEVICE_METHOD bool starts_plane(int c) const {
+    bool first = true;
+    UNROLL for (int other = 0; other < CHANNELS; other++)
+      if (other < c) first = spec.conversion.source.channel[other + 1].opens || (first && !takes(other));
+    return first && takes(c);
+  }
+  DEVICE_METHOD u32 staged(int c) const {
+    u32 planes = 0;
+    UNROLL for (int other = 0; other < CHANNELS; other++) planes += other <= c && starts_plane(other);
+    return shared_origin() + pass().staged_at + (planes - 1) * pass().staged_bytes;
+  }
   // With lanes running down the lines, the padding spreads their stores over the banks.
   DEVICE_METHOD u32 pitch() const { return stored(CHANNELS) + (spec.transposes ? 16 : 0); }
 
@@ -78,7 +102,7 @@ template <int WIDTH> struct Resampler {
   }
 
   // Adds tap `t` of one line to the sums of the class's channels.
-  DEVICE_METHOD void add_tap(int first, int t, int line, float weight, float (&sum)[CHANNELS]) const {
+  DEVICE_METHOD void add_tap(const Area &area, int first, int t, int line, float weight, float (&sum)[CHANNELS]) const {
     const Packing &source = spec.conversion.source;
     const u32 x = spec.transposes ? line : first + t, y = spec.transposes ? first + t : line;
     u32 code[CHANNELS] = {}, unit = 0;
@@ -93,7 +117,12 @@ template <int WIDTH> struct Resampler {
       const u64 at = spec.transposes || source.triples
                          ? rows.at(unit_offset(source, c, x), y)
                          : rows.at(first * (channel.step / 8), y) + unit_offset(source, c, 0) + (u64)t * (channel.step / 8);
-      if (!loaded) unit = read_unit(channel, at);
+      if (!loaded && spec.stages) {
+        const u32 pitch = spec.chunks[g][k] * 16, corner = staged(c) - area.y.x * pitch - area.x.x;
+        unit = load_shared_unit(corner + y * pitch + unit_offset(source, c, x), channel.unit);
+      } else if (!loaded) {
+        unit = read_unit(channel, at);
+      }
       loaded = true;
       code[c] = sample_in_unit(source, c, unit, x);
     }
@@ -106,7 +135,7 @@ template <int WIDTH> struct Resampler {
     }
   }
 
-  DEVICE_METHOD void filter_across(int lowest, int count) const {
+  DEVICE_METHOD void filter_across(const Area &area, int lowest, int count) const {
     // Neighbouring lanes take neighbouring source samples: columns or, when transposing, lines.
     const u32 tid = thread_x(), span_log2 = spec.transposes ? 4 : spec.cells_log2 + 2 - shift_x();
     const int span = 1 << span_log2, lanes = THREADS >> span_log2;
@@ -123,9 +152,9 @@ template <int WIDTH> struct Resampler {
         ROLLED for (int t = 0; t < taps; t++) {
           const float weight = load<float>(weights + (u64)t * 128);
           UNROLL for (int b = 0; b < BATCH; b++)
-            add_tap(first, t, lowest + (b && spec.ragged ? lesser(line + b * spacing, count - 1) : line + b * spacing), weight, sum[b]);
+            add_tap(area, first, t, lowest + (b && spec.ragged ? lesser(line + b * spacing, count - 1) : line + b * spacing), weight, sum[b]);
         }
-        const u32 at = origin() + (u32)pass().stored_at + line * pitch() + column * 4;
+        const u32 at = origin() + pass().stored_at + line * pitch() + column * 4;
         UNROLL for (int b = 0; b < BATCH; b++) UNROLL for (int c = 0; c < CHANNELS; c++)
           if (takes(c) && (!spec.ragged || line + b * spacing < count)) put(at + (b * spacing * pitch() + stored(c)), sum[b][c]);
       }
@@ -158,15 +187,21 @@ template <int WIDTH> struct Resampler {
     }
   }
 
-  // Starts the tile's source on its way to the cache, so that the passes wait for memory only once.
-  DEVICE_METHOD void fetch_ahead(int lowest, int count) const {
-    const Packing &source = spec.conversion.source;
-    const u32x2 samples = load<u32x2>(indexed(pass().samples, block_x(), 8));
-    const u32 line = (u32)thread_x() / 4, piece = (u32)thread_x() % 4;
+  // Copies the tile's source into shared memory. Wide loads keep far more bytes on their way from
+  // memory than the taps' own loads could.
+  DEVICE_METHOD void stage(const Area &area) const {
+    const u32 chunks = spec.chunks[g][k];
     UNROLL for (int c = 0; c < CHANNELS; c++) {
-      if (!takes(c) || !source.channel[c].opens || (int)line >= count) continue;
-      const u32 from = unit_offset(source, c, samples.x), to = unit_offset(source, c, samples.y);
-      prefetch(indexed(p.source[c].address + (from + (to - from) * piece / 3), lowest + line, p.source[c].pitch));
+      if (!starts_plane(c)) continue;
+      u32x4 chunk[MOST_ROUNDS] = {};
+      UNROLL for (int n = 0; n < MOST_ROUNDS; n++) if (n < (int)spec.rounds[g][k]) {
+        const u32 i = thread_x() + n * THREADS, x = lesser(area.x.x + i % chunks * 16, area.x.y);
+        chunk[n] = load<u32x4>(indexed(p.source[c].address + x, area.y.x + lesser(i / chunks, area.y.y - 1), p.source[c].pitch));
+      }
+      UNROLL for (int n = 0; n < MOST_ROUNDS; n++) if (n < (int)spec.rounds[g][k]) {
+        const u32 i = thread_x() + n * THREADS;
+        if (i < area.y.y * chunks) store_shared(staged(c) + i * 16, chunk[n]);
+      }
     }
   }
 };
@@ -182,9 +217,15 @@ template <int WIDTH, int WORDS> DEVICE void convert_resampled(const Params &p) {
                                              top >= p.output.bottom || top + p.tile_height <= p.output.top);
   if (!blank) {
     u32x2 lines[GRIDS][CLASSES] = {};
+    Area area[GRIDS][CLASSES] = {};
     EACH_PASS lines[g][k] = load<u32x2>(indexed(pass.pass().lines, tile_row, 8));
-    EACH_PASS if (spec.prefetches && (g == PIXEL_GRID || !spec.down[PIXEL_GRID][k])) pass.fetch_ahead(lines[g][k].x, lines[g][k].y);
-    EACH_PASS pass.filter_across(lines[g][k].x, lines[g][k].y);
+    if (spec.stages) {
+      EACH_PASS area[g][k] = {load<u32x2>(indexed(pass.pass().area_x, spec.transposes ? tile_row : block_x(), 8)),
+                              spec.transposes ? load<u32x2>(indexed(pass.pass().area_y, block_x(), 8)) : lines[g][k]};
+      EACH_PASS pass.stage(area[g][k]);
+      barrier();
+    }
+    EACH_PASS pass.filter_across(area[g][k], lines[g][k].x, lines[g][k].y);
   }
   barrier();
 

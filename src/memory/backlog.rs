@@ -16,7 +16,7 @@ use crate::cuda::{self, Fence};
 
 /// Work is tracked in batches. This many cover a wake-up, so the GPU never runs dry.
 const BATCHES: usize = 3;
-const BATCH_FRAMES: usize = 16;
+const BATCH_FRAMES: usize = 64;
 const BATCH_BYTES: usize = 4 << 20;
 
 #[derive(Default)]

@@ -28,15 +28,9 @@ pub struct Frame {
     _maps: Vec<Owner>,
 }
 
-/// The memory that holds the whole of a plane, and the plane's offset in that.
-fn holder(buffer: &gst::BufferRef, plane: &Plane) -> Option<(usize, usize)> {
-    let span = plane.span()?;
-    let (memories, skip) = buffer.find_memory(span.clone())?;
-    (memories.len() == 1).then_some((memories.start, skip + plane.offset - span.start))
-}
-
 impl Frame {
-    fn empty() -> Frame {
+    /// Stands for a side of some work that has no fences.
+    pub fn empty() -> Frame {
         Frame { planes: Planes::new(), surfaces: Planes::new(), ends: Planes::new(), _maps: Vec::new() }
     }
 
@@ -63,7 +57,7 @@ impl Frame {
     pub fn in_place(buffer: &gst::BufferRef, layout: &Layout, gpu: &Gpu) -> Result<Option<Frame>> {
         let (mut frame, mut previous) = (Frame::empty(), None);
         for plane in &layout.planes {
-            let Some((index, offset)) = holder(buffer, plane).filter(|_| plane.stride >= 0) else { return Ok(None) };
+            let Some((index, offset)) = plane.holder(buffer).filter(|_| plane.stride >= 0) else { return Ok(None) };
             let memory = buffer.peek_memory(index);
             let surface = match frame.surfaces.last() {
                 Some(surface) if previous == Some(index) => Some(surface.clone()),
@@ -91,7 +85,7 @@ impl Frame {
         let mut frame = Frame::empty();
         let mut merged = None;
         for plane in &layout.planes {
-            let (memory, offset) = match holder(buffer, plane) {
+            let (memory, offset) = match plane.holder(buffer) {
                 Some((index, offset)) => (buffer.memory(index), offset),
                 None => (merged.get_or_insert_with(|| buffer.all_memory()).clone(), plane.offset),
             };

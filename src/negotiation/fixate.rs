@@ -7,7 +7,7 @@ use super::caps::HDR_FIELDS;
 use super::fixate_size;
 use crate::video::format::{Family, Format};
 use crate::video::light::{RemapMode, is_hdr};
-use crate::video::plan::{Options, chroma_site};
+use crate::video::plan::{Options, default_site};
 
 /// What converting between two formats throws away. The weights are nvcodec's.
 fn loss(from: &Format, to: &Format) -> u32 {
@@ -87,12 +87,18 @@ fn follow_colour(caps: &gst::Caps, to: &mut gst::StructureRef, formats: [&Format
             !from.has_field("colorimetry") && wanted == default.colorimetry(),
         );
     }
+    let implied = default_site(default.height());
     if formats[0].is_subsampled() && formats[0].shift == formats[1].shift {
-        let site = chroma_site(caps, &input);
-        prefer(to, "chroma-site", &site.to_str(), !from.has_field("chroma-site") && site == default.chroma_site());
+        let site = from.get("chroma-site").unwrap_or(default_site(input.height()));
+        prefer(
+            to,
+            "chroma-site",
+            site,
+            !from.has_field("chroma-site") && !to.has_field("colorimetry") && site == implied,
+        );
     } else if formats[1].is_subsampled() {
         // Beside a colorimetry field, GStreamer 1.22 would read an absent siting as centred.
-        prefer(to, "chroma-site", &default.chroma_site().to_str(), !to.has_field("colorimetry"));
+        prefer(to, "chroma-site", implied, !to.has_field("colorimetry"));
     }
 
     to.fixate_field("colorimetry");

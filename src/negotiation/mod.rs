@@ -6,4 +6,6 @@ pub mod caps;
 pub mod context;
 pub mod fixate;
 mod fixate_size;
+#[cfg(feature = "gl")]
+pub mod gl;
 pub mod metas;

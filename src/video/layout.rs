@@ -26,6 +26,13 @@ pub struct Plane {
 }
 
 impl Plane {
+    /// The index of the one memory in `buffer` that holds all of it, and its offset in that.
+    pub fn holder(&self, buffer: &gst::BufferRef) -> Option<(usize, usize)> {
+        let span = self.span()?;
+        let (memories, skip) = buffer.find_memory(span.clone())?;
+        (memories.len() == 1).then_some((memories.start, skip + self.offset - span.start))
+    }
+
     /// The bytes from its lowest row to the end of its highest, if those are addresses at all.
     pub fn span(&self) -> Option<Range<usize>> {
         let last = self.offset.checked_add_signed(self.stride.checked_mul(self.rows as isize - 1)?)?;

@@ -70,10 +70,15 @@ pub struct Picture {
     pub floats: Option<Floats>,
 }
 
+/// The `chroma-site` of caps that have none.
+pub fn default_site(height: u32) -> &'static str {
+    if height > 576 { "mpeg2" } else { "jpeg" }
+}
+
 /// GStreamer 1.22's `VideoInfo` drops the siting of caps without colorimetry, and has no default for caps with it.
-pub fn chroma_site(caps: &gst::CapsRef, info: &VideoInfo) -> VideoChromaSite {
+fn chroma_site(caps: &gst::CapsRef, info: &VideoInfo) -> VideoChromaSite {
     let stated = caps.structure(0).and_then(|fields| fields.get::<&str>("chroma-site").ok()?.parse().ok());
-    stated.unwrap_or(if info.height() > 576 { VideoChromaSite::MPEG2 } else { VideoChromaSite::JPEG })
+    stated.or(default_site(info.height()).parse().ok()).unwrap_or(VideoChromaSite::JPEG)
 }
 
 impl Picture {
@@ -210,7 +215,9 @@ impl Plan {
             return Ok(Plan { placement, widening: Vec::new(), steps });
         }
         // Weighting by alpha needs a colour for each alpha sample.
-        let wide = Picture { format: AYUV64, size: crop.size, cosited: [false; 2], ..source };
+        // Limited range has room for all of full range, and not the other way round.
+        let colour = Colour { range: gst_video::VideoColorRange::Range16_235, ..source.colour };
+        let wide = Picture { format: AYUV64, colour, size: crop.size, cosited: [false; 2], ..source };
         let whole = Rect::whole(crop.size);
         let unscaled = Placement { crop, picture: whole, orientation: Orientation::default() };
         Ok(Plan {

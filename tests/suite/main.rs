@@ -2,6 +2,7 @@
 
 //! One suite for the GPU and the simulator. `TEST_SEED` replays a run's random choices.
 
+mod interop;
 mod picture;
 mod reference;
 mod support;

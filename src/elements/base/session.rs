@@ -110,6 +110,20 @@ impl Session {
         self.submit(input, [source, target], source.bytes(), |stream| Ok(unsafe { source.copy_to(target, stream) }?))
     }
 
+    /// Queues a copy that `work` makes between one of our frames and a foreign one, which is given as empty.
+    #[cfg(feature = "gl")]
+    pub fn copy_with(
+        &mut self,
+        input: &gst::Buffer,
+        frames: [&Frame; 2],
+        work: impl FnOnce(&Stream) -> Result<()>,
+    ) -> Result<()> {
+        let bytes = frames[0].bytes() + frames[1].bytes();
+        self.backlog.make_room()?;
+        self.stats.add(Counter::Bytes, bytes as u64);
+        self.submit(input, frames, bytes, work)
+    }
+
     /// An input frame, in this context's device memory.
     pub fn on_device(&mut self, input: &gst::Buffer, layout: &Layout) -> Result<Frame> {
         let source = self.reach(input, layout, true)?;

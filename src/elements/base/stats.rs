@@ -77,6 +77,14 @@ impl Stats {
         }
     }
 
+    /// Posts a warning the first time that a frame is about to go through the host.
+    #[cfg(feature = "gl")]
+    pub fn warn_through_host(&self, reason: &str) {
+        if let (0, Some(element)) = (self.add(Counter::ThroughHost, 0), self.element.upgrade()) {
+            gst::element_warning!(element, gst::ResourceError::Settings, ("Frames go through host memory: {reason}"));
+        }
+    }
+
     pub fn time(&self, events: [Event; 2]) -> cuda::Result<()> {
         self.timings.lock().push_back(events);
         self.collect()

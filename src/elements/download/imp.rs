@@ -17,7 +17,10 @@ use crate::negotiation::caps::{
 };
 
 #[derive(Default)]
-pub struct Download;
+pub struct Download {
+    #[cfg(feature = "gl")]
+    textures: parking_lot::Mutex<Option<super::to_gl::Textures>>,
+}
 
 #[glib::object_subclass]
 impl ObjectSubclass for Download {
@@ -52,6 +55,18 @@ impl BaseTransformImpl for Download {
     const MODE: BaseTransformMode = BaseTransformMode::NeverInPlace;
     const PASSTHROUGH_ON_SAME_CAPS: bool = false;
     const TRANSFORM_IP_ON_PASSTHROUGH: bool = false;
+
+    #[cfg(feature = "gl")]
+    fn stop(&self) -> Result<(), gst::ErrorMessage> {
+        drop(self.textures.lock().take());
+        self.parent_stop()
+    }
+
+    #[cfg(feature = "gl")]
+    fn decide_allocation(&self, query: &mut gst::query::Allocation) -> Result<(), gst::LoggableError> {
+        *self.textures.lock() = Some(super::to_gl::Textures::new(query));
+        self.parent_decide_allocation(query)
+    }
 
     fn transform_caps(
         &self,
@@ -93,6 +108,11 @@ impl FilterImpl for Download {
         if running.input.memory == running.output.memory {
             return Ok(buffer);
         }
-        running.transfer(&buffer, &running.input.shape.locate(&buffer)?, Kind::Pinned)
+        let located = running.input.shape.locate(&buffer)?;
+        #[cfg(feature = "gl")]
+        if let (Gl, Some(textures)) = (running.output.memory, &mut *self.textures.lock()) {
+            return textures.fill(gst::prelude::Cast::upcast_ref(&*self.obj()), running, &buffer, &located);
+        }
+        running.transfer(&buffer, &located, Kind::Pinned)
     }
 }

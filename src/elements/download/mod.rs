@@ -6,6 +6,8 @@
 //! ```
 
 mod imp;
+#[cfg(feature = "gl")]
+mod to_gl;
 
 use super::base::Filter;
 

@@ -125,6 +125,13 @@ impl FilterImpl for Upload {
         if running.input.memory == running.output.memory {
             return Ok(buffer);
         }
-        running.transfer(&buffer, &running.input.shape.locate(&buffer)?, Kind::Device)
+        let located = running.input.shape.locate(&buffer)?;
+        #[cfg(feature = "gl")]
+        if running.input.memory == Gl
+            && let Some(uploaded) = super::from_gl::upload(running, &buffer, &located)?
+        {
+            return Ok(uploaded);
+        }
+        running.transfer(&buffer, &located, Kind::Device)
     }
 }

@@ -5,6 +5,8 @@
 //! gst-launch-1.0 videotestsrc ! cudaupload ! "video/x-raw(memory:CUDAMemory)" ! fakesink
 //! ```
 
+#[cfg(feature = "gl")]
+mod from_gl;
 mod imp;
 
 use super::base::Filter;

@@ -55,14 +55,23 @@ template <> inline __attribute__((device)) f32x4 load<f32x4>(u64 a) { return __n
 // Global memory that this block wrote before a barrier.
 template <class T> DEVICE T reload(u64 address) { return *(const __attribute__((address_space(1))) T *)address; }
 template <class T> DEVICE void store(u64 address, T value) { *(__attribute__((address_space(1))) T *)address = value; }
-// A hint: the address need not be valid.
-DEVICE void prefetch(u64 address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
 // The launch's dynamic shared memory, by 32-bit address: with clang's 64-bit ones the driver would
 // not fold constant offsets into the instructions.
 extern __attribute__((shared)) __attribute__((aligned(16))) u8 shared_bytes[];
 DEVICE u32 shared_origin() { return (u64)(__attribute__((address_space(3))) u8 *)shared_bytes; }
 DEVICE void store_shared(u32 at, float value) { asm volatile("st.shared.f32 [%0], %1;" ::"r"(at), "f"(value)); }
+DEVICE void store_shared(u32 at, u32x4 v) {
+  asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(at), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w));
+}
+// An unsigned number of 1, 2 or 4 bytes.
+DEVICE u32 load_shared_unit(u32 at, u32 bytes) {
+  u32 unit;
+  if (bytes == 1) asm volatile("ld.shared.u8 %0, [%1];" : "=r"(unit) : "r"(at));
+  else if (bytes == 2) asm volatile("ld.shared.u16 %0, [%1];" : "=r"(unit) : "r"(at));
+  else asm volatile("ld.shared.u32 %0, [%1];" : "=r"(unit) : "r"(at));
+  return unit;
+}
 template <class T> DEVICE T load_shared(u32 at) {
   float x = 0, y = 0, z = 0, w = 0;
   if constexpr (sizeof(T) == 16) {

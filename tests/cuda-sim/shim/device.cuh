@@ -34,13 +34,15 @@ DEVICE void barrier() { cusim::wait_for_block(); }
 template <class T> DEVICE T load(u64 address) { return *(const T *)cusim::global<sizeof(T), false>(address); }
 template <class T> DEVICE T reload(u64 address) { return load<T>(address); }
 template <class T> DEVICE void store(u64 address, T value) { *(T *)cusim::global<sizeof(T), true>(address) = value; }
-DEVICE void prefetch(u64) {}
 
 template <class T> DEVICE T load_shared(u32 offset) { return *(const T *)cusim::shared<sizeof(T)>(offset); }
 template <class T> DEVICE void store_shared(u32 offset, T value) { *(T *)cusim::shared<sizeof(T)>(offset) = value; }
 
 DEVICE f32x4 texture(u64 object, float x, float y) { return cusim::fetch(object, x, y); }
 
+DEVICE u32 load_shared_unit(u32 at, u32 bytes) {
+  return bytes == 1 ? load_shared<u8>(at) : bytes == 2 ? load_shared<u16>(at) : load_shared<u32>(at);
+}
 DEVICE u32 shared_origin() { return 0; }
 DEVICE u64 indexed(u64 base, u32 index, u32 stride) { return base + (u64)index * stride; }
 

@@ -32,9 +32,9 @@ impl Coding {
         }
     }
 
-    pub fn with_depth(self, depth: u32) -> Self {
+    pub fn limited_at(self, depth: u32) -> Self {
         let depths = [depth; 4];
-        Self { depths, ..self }
+        Self { depths, limited: true, ..self }
     }
 
     fn largest(&self, channel: usize) -> f64 {

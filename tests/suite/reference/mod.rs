@@ -92,7 +92,7 @@ impl Source {
                 let alpha = &samples.planes[ALPHA];
                 if own.iter().any(|grid| grid.pixels > 1) {
                     signal = widen(&signal, own, geometry, [alpha.width, alpha.height]);
-                    let wide = coding.with_depth(16);
+                    let wide = coding.limited_at(16);
                     signal = signal.map(|v| wide.signal(channel, wide.code(channel, v).round()));
                     own = [Grid::PIXELS; 2];
                 }
