@@ -138,6 +138,15 @@ mod imp {
             accepted.is_some() && self.parent_set_config(config)
         }
 
+        /// GStreamer would never free the buffers that it had made before one failed.
+        fn start(&self) -> bool {
+            let started = self.parent_start();
+            if !started {
+                self.parent_stop();
+            }
+            started
+        }
+
         fn alloc_buffer(
             &self,
             _: Option<&gst::BufferPoolAcquireParams>,
