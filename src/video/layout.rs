@@ -199,7 +199,9 @@ impl Shape {
             for (p, plane) in layout.planes.iter_mut().enumerate() {
                 plane.offset = meta.offset()[p];
                 if !is_opaque(&format, p) {
-                    plane.stride = meta.stride()[p] as isize;
+                    // A lone row may come with any stride, but copies and textures need a real one.
+                    let stride = meta.stride()[p] as isize;
+                    plane.stride = if plane.rows == 1 { stride.max(plane.row_bytes as isize) } else { stride };
                 } else if format.is_tiled() && meta.stride()[p] != info.stride()[p] {
                     refuse!(
                         "plane {p} has the tile grid {:#x}, but only {} at its default, {:#x}, can be moved",
