@@ -119,7 +119,7 @@ impl Backlog {
 
     /// Sleeps until there is room for another frame.
     pub fn make_room(&mut self) -> Result<()> {
-        if self.batches.len() >= BATCHES {
+        while self.batches.len() >= BATCHES {
             self.wait(&self.batches[0].clone())?;
             self.batches.pop_front();
         }
