@@ -9,10 +9,13 @@ use parking_lot::Mutex;
 
 use super::driver::{self, Raw, call, fetch, sys};
 use super::memory::Pool;
-use super::{Error, Module, Owner, Result, Stream};
+use super::{Error, Module, Owner, Result, Stream, cleanup};
 
 /// Beyond this many, the modules that nothing uses are unloaded.
 const CACHED_MODULES: usize = 256;
+
+/// A kernel's name and its constants.
+type Specialisation = (&'static str, Vec<u32>);
 
 /// The context itself. Resources hold this rather than the [`Context`] that caches them.
 pub(super) struct Handle {
@@ -36,15 +39,15 @@ impl Handle {
         }
     }
 
-    /// Frees something. A failure has nobody to go to: the cause shows in the next call that has.
+    /// Frees something. A failure goes to [`cleanup`].
     pub fn release(&self, work: impl Fn() -> Result<()>) {
         // Giving up after one failure to enter the context would leak the object.
         let mut ran = false;
         for _ in 0..2 {
-            let _ = self.with(|| {
+            cleanup::note(self.with(|| {
                 ran = true;
                 work()
-            });
+            }));
             if ran {
                 break;
             }
@@ -69,14 +72,14 @@ impl Drop for Handle {
         }
         if self.owner.is_none() {
             // SAFETY: balances the retain in `Context::primary`.
-            let _ = unsafe { call!(cuDevicePrimaryCtxRelease_v2(self.device)) };
+            cleanup::note(unsafe { call!(cuDevicePrimaryCtxRelease_v2(self.device)) });
         }
     }
 }
 
 pub struct Context {
     pub(super) handle: Arc<Handle>,
-    modules: Mutex<HashMap<(&'static str, Vec<u32>), Arc<Module>>>,
+    modules: Mutex<HashMap<Specialisation, Arc<Module>>>,
     pub(super) pool: Mutex<Option<Arc<Pool>>>,
     utility: Mutex<Option<Arc<Stream>>>,
 }

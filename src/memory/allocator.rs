@@ -28,10 +28,31 @@ pub struct Allocation {
     pub observer: Option<Arc<dyn Observer>>,
 }
 
+/// An allocation in its memory, which any thread may free. It is `None` only while that happens.
+struct Installed(Option<Allocation>);
+
+impl Drop for Installed {
+    fn drop(&mut self) {
+        if let Some(observer) = self.0.as_ref().and_then(|allocation| allocation.observer.clone()) {
+            observer.watching(|| self.0 = None);
+        }
+    }
+}
+
 #[repr(C)]
 struct Memory {
     base: GstMemory,
-    allocation: Allocation,
+    allocation: Installed,
+}
+
+/// # Safety
+/// `boxed` is from `Box::into_raw`, and is not used again.
+unsafe fn unbox<T>(boxed: *mut T) {
+    guarded(|| {
+        // SAFETY: the caller's promise.
+        drop(unsafe { Box::from_raw(boxed) });
+        Some(())
+    });
 }
 
 mod imp {
@@ -59,7 +80,7 @@ mod imp {
 
         unsafe fn free(&self, memory: *mut GstMemory) {
             // SAFETY: as above; its last reference is gone.
-            guarded(|| Some(unsafe { Box::from_raw(memory.cast::<Memory>()) }).map(drop));
+            unsafe { unbox(memory.cast::<Memory>()) };
         }
     }
 }
@@ -101,7 +122,7 @@ pub unsafe fn hook(allocator: &gst::Allocator) {
 pub fn attach<T: Send + Sync + 'static>(memory: &gst::MemoryRef, key: glib::Quark, value: T) {
     unsafe extern "C" fn release<T>(value: *mut c_void) {
         // SAFETY: the pointer is the box from below, and GStreamer calls this once.
-        guarded(|| Some(unsafe { Box::from_raw(value.cast::<T>()) }).map(drop));
+        unsafe { unbox(value.cast::<T>()) };
     }
     let value = Box::into_raw(Box::new(value)).cast();
     // SAFETY: the memory is alive, and its data has a lock of its own.
@@ -122,9 +143,9 @@ impl Allocation {
         // SAFETY: our allocators make only `Memory`, and `into_memory` alone uses the key, once a memory.
         unsafe {
             if ALLOCATORS.iter().any(|allocator| allocator.as_ptr() == (*memory.as_ptr()).allocator) {
-                return Some(&(*memory.as_ptr().cast::<Memory>()).allocation);
+                return (*memory.as_ptr().cast::<Memory>()).allocation.0.as_ref();
             }
-            attached(memory, *ATTACHED)
+            attached::<Installed>(memory, *ATTACHED)?.0.as_ref()
         }
     }
 
@@ -134,7 +155,7 @@ impl Allocation {
             return Ok(self.plain(null_mut(), 0, size));
         };
         let memory = library.wrap(info, self.surface.address)?;
-        attach(&memory, *ATTACHED, self);
+        attach(&memory, *ATTACHED, Installed(Some(self)));
         Ok(memory)
     }
 
@@ -143,7 +164,8 @@ impl Allocation {
         let flags = if parent.is_null() { 0 } else { gst::ffi::GST_MINI_OBJECT_FLAG_LOCK_READONLY };
         // SAFETY: a GstMemory is plain data until `gst_memory_init` fills it in, with one reference.
         unsafe {
-            let memory = Box::into_raw(Box::new(Memory { base: std::mem::zeroed(), allocation: self })).cast();
+            let memory =
+                Box::into_raw(Box::new(Memory { base: std::mem::zeroed(), allocation: Installed(Some(self)) })).cast();
             gst::ffi::gst_memory_init(memory, flags, allocator, parent, whole, 0, offset, size);
             from_glib_full(memory)
         }

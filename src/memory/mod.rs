@@ -59,6 +59,15 @@ pub trait Observer: Send + Sync {
     fn read_by_cpu(&self);
 }
 
+impl dyn Observer + '_ {
+    /// Runs `work`, and hears of a failure to free something that it drops.
+    pub fn watching<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (result, failure) = cuda::cleanup::watching(work);
+        failure.into_iter().for_each(|error| self.failed("free GPU resources", &error.into()));
+        result
+    }
+}
+
 /// Another library, whose elements take only memory of its own type.
 pub trait Library: Send + Sync {
     /// Its object for the context.

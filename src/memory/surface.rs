@@ -9,7 +9,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::cuda::{
-    Context, DeviceMemory, Fence, Owner, PinnedMemory, Place, Result, Rows, Stream, Texture, TextureShape,
+    Context, DeviceMemory, Fence, Owner, PinnedMemory, Place, Result, Rows, Stream, Texture, TextureShape, cleanup,
 };
 
 /// The host's copy of device memory, made by the first CPU map.
@@ -220,7 +220,10 @@ impl Drop for Surface {
     fn drop(&mut self) {
         // After a sticky error nothing runs any more. Any other failure deserves a second try,
         // since the memory is about to go.
-        let _ = self.sync(true).or_else(|_| self.sync(true));
+        if let failure @ Err(_) = self.sync(true) {
+            cleanup::note(failure);
+            let _ = self.sync(true);
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use gst::prelude::*;
 use parking_lot::Mutex;
 
 use super::{Session, Stats};
+use crate::cuda::cleanup;
 use crate::memory::{Gate, Gpu, Observer, Result};
 use crate::negotiation::context::{self, Search};
 
@@ -96,9 +97,16 @@ impl Core {
         Search { element, device: self.device_id.load(Ordering::Relaxed).try_into().ok() }
     }
 
+    /// Gives failures somewhere to go.
+    fn introduce(&self, element: &gst::Element) {
+        self.stats.element.set(Some(element));
+        cleanup::log_with(|error| gst::error!(crate::CAT, "Could not free GPU resources: {error}"));
+    }
+
     /// Done for READY, so that nvcodec's decoders find the primary context, and again at each start,
     /// since the device or the context may have been set in between.
     fn open(&self, element: &gst::Element) -> Result<Arc<Gpu>> {
+        self.introduce(element);
         let search = self.search(element);
         let gpu = match search.given()?.or(self.gpu().filter(|gpu| search.suits(gpu))) {
             Some(gpu) => gpu,
@@ -117,7 +125,6 @@ impl Core {
     ) -> std::result::Result<gst::StateChangeSuccess, gst::StateChangeError> {
         match transition {
             gst::StateChange::NullToReady => {
-                self.stats.element.set(Some(element));
                 if let Err(error) = self.open(element) {
                     self.stats.failed("open the GPU", &error);
                     return Err(gst::StateChangeError);
@@ -126,13 +133,15 @@ impl Core {
             gst::StateChange::PausedToReady => self.gate.set_flushing(true),
             _ => (),
         }
-        let result = parent();
-        match transition {
-            gst::StateChange::PausedToReady => self.stats.stop_timing(),
-            gst::StateChange::ReadyToNull => drop(self.gpu.lock().take()),
-            _ => (),
-        }
-        result
+        self.stats.watching(|| {
+            let result = parent();
+            match transition {
+                gst::StateChange::PausedToReady => self.stats.stop_timing(),
+                gst::StateChange::ReadyToNull => drop(self.gpu.lock().take()),
+                _ => (),
+            }
+            result
+        })
     }
 
     /// A failure has been posted with its cause when this returns.
@@ -155,10 +164,16 @@ impl Core {
         }
         // Downstream elements start first. One that is tied to a device must lead them all the same.
         let search = self.search(element);
-        let gpu = self
-            .gpu()
-            .filter(|gpu| search.suits(gpu))
-            .or_else(|| search.given().ok()?.or_else(|| search.device.and_then(|_| search.request_or_create().ok())));
+        let find =
+            || match self.gpu().filter(|gpu| search.suits(gpu)).map_or_else(|| search.given(), |gpu| Ok(Some(gpu)))? {
+                None if search.device.is_some() => search.request_or_create().map(Some),
+                found => Ok(found),
+            };
+        let gpu = find().unwrap_or_else(|error| {
+            self.introduce(element);
+            self.stats.failed("open the GPU", &error);
+            None
+        });
         gpu.inspect(|gpu| query.set_context(&context::describe(gpu, false))).is_some()
     }
 }

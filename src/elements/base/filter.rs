@@ -225,7 +225,7 @@ pub trait FilterImpl: BaseTransformImpl + ObjectSubclass<Type: IsA<Filter>, Pare
         let base = object.upcast_ref::<Filter>().imp();
         let checked = Link::new(caps[0]).and_then(|input| {
             let links = [input, Link::new(caps[1])?];
-            Ok((check(&links)?, links))
+            Ok((base.core.stats.watching(|| check(&links))?, links))
         });
         let (passes, links) = checked.map_err(|error| {
             base.core.stats.failed("accept the caps", &error);
@@ -272,13 +272,15 @@ pub trait FilterImpl: BaseTransformImpl + ObjectSubclass<Type: IsA<Filter>, Pare
         let object = self.obj();
         let base = object.upcast_ref::<Filter>().imp();
         let wishes = base.wishes.lock().clone();
-        let result = match &mut *base.state.lock() {
-            Some(State { session, links: Some([input, output]), supply }) => {
-                self.process(&mut Running { session, input, output, wishes: &wishes, supply }, buffer)
-            }
-            _ => Err(Error::Flow(gst::FlowError::NotNegotiated)),
-        };
-        let output = result.map_err(|error| base.core.stats.fail(Self::OPERATION, &error))?;
+        let output = base.core.stats.watching(|| {
+            let result = match &mut *base.state.lock() {
+                Some(State { session, links: Some([input, output]), supply }) => {
+                    self.process(&mut Running { session, input, output, wishes: &wishes, supply }, buffer)
+                }
+                _ => Err(Error::Flow(gst::FlowError::NotNegotiated)),
+            };
+            result.map_err(|error| base.core.stats.fail(Self::OPERATION, &error))
+        })?;
         base.core.stats.add(Counter::Frames, 1);
         Ok(GenerateOutputSuccess::Buffer(output))
     }

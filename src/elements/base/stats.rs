@@ -95,7 +95,7 @@ impl Stats {
 
     /// Gives the events back.
     pub(super) fn stop_timing(&self) {
-        let _ = self.collect();
+        cuda::cleanup::note(self.collect());
         self.timings.lock().clear();
     }
 
@@ -112,6 +112,11 @@ impl Stats {
             "application/x-rscuda-stats",
             fields.map(|(name, count)| (name, count.to_send_value())),
         )
+    }
+
+    /// Runs `work`, and posts a failure to free something that it drops.
+    pub fn watching<T>(&self, work: impl FnOnce() -> T) -> T {
+        <dyn Observer>::watching(self, work)
     }
 
     /// Posts an error, and gives the flow result that goes with it.
