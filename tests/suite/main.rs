@@ -4,4 +4,6 @@
 
 mod picture;
 mod reference;
+mod robust;
 mod support;
+mod transfer;

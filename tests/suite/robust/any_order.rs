@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: MPL-2.0
+
+//! Seeks, flushes, state changes, renegotiation and property changes in a seeded order, while three
+//! branches read, write and hoard numbered frames.
+
+use std::sync::{Arc, mpsc};
+
+use gst::prelude::*;
+use gst_video::VideoInfo;
+
+use super::{Run, Watched, numbered};
+use crate::support::{self, Isolated, caps, sim};
+use crate::transfer::raw::Picture;
+
+/// The sinks do not preroll, since a `tee` can deadlock that with any allocation query.
+const LAUNCH: &str = "\
+    videotestsrc name=source pattern=black ! capsfilter name=size caps-change-mode=delayed ! identity name=pools ! \
+    rscudaupload name=upload ! video/x-raw(memory:CUDAMemory) ! tee name=tee \
+    tee. ! queue max-size-buffers=3 ! rscudaconvert name=convert ! capsfilter name=format caps-change-mode=delayed ! \
+        rscudadownload name=download ! video/x-raw ! fakesink name=reader async=false \
+    tee. ! queue name=writing max-size-buffers=2 ! rscudadownload ! video/x-raw ! fakesink name=writer async=false \
+    tee. ! queue max-size-buffers=1 ! fakesink name=hoarder async=false";
+const SINKS: [&str; 3] = ["reader", "writer", "hoarder"];
+
+#[derive(Default)]
+struct Seen {
+    frames: [usize; 3],
+    /// `None` after a flush or a restart, which may drop frames.
+    last: [Option<u64>; 3],
+    hoard: Vec<(gst::Buffer, VideoInfo)>,
+    faults: Vec<String>,
+}
+
+fn inverted(mut picture: Picture) -> Picture {
+    picture.0.iter_mut().for_each(|byte| *byte = !*byte);
+    picture
+}
+
+fn is_right(sink: &str, buffer: &gst::Buffer, info: &VideoInfo) -> bool {
+    let (Some(got), plain) = (Picture::try_read(buffer, info), numbered::picture(buffer.offset(), info)) else {
+        return false;
+    };
+    match sink {
+        "reader" => got == plain || got.0.chunks(4).eq(plain.0.chunks(4).rev()),
+        "writer" => got == inverted(plain),
+        _ => got == plain,
+    }
+}
+
+fn observe(run: &Run, seen: &Arc<Watched<Seen>>) {
+    numbered::stamp(run, 0);
+    run.watch("writing", "src", |buffer, _| {
+        buffer.make_mut().map_writable().unwrap().iter_mut().for_each(|byte| *byte = !*byte);
+    });
+    for (index, sink) in SINKS.into_iter().enumerate() {
+        let (on_buffer, on_event) = (seen.clone(), seen.clone());
+        run.watch(sink, "sink", move |buffer, caps| {
+            let (info, number) = (caps::info(caps), buffer.offset());
+            // The hoarder's frames are read later, and so are held with their work unfinished.
+            let hoarded = sink == "hoarder" && on_buffer.0.lock().hoard.len() < 6;
+            let right = hoarded || is_right(sink, buffer, &info);
+            on_buffer.change(|seen| {
+                let last = seen.last[index].replace(number);
+                if !right || last.is_some_and(|last| number != last + 1) {
+                    seen.faults.push(format!("{sink}: frame {number} after {last:?}, right: {right}, {caps}"));
+                }
+                seen.frames[index] += 1;
+                seen.hoard.extend(hoarded.then(|| (buffer.clone(), info)));
+            });
+        });
+        let pad = run.element(sink).static_pad("sink").unwrap();
+        pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |_, info| {
+            if info.event().unwrap().type_() == gst::EventType::Segment {
+                on_event.change(|seen| seen.last[index] = None);
+            }
+            gst::PadProbeReturn::Ok
+        });
+    }
+}
+
+fn shuffle_events(steps: usize) {
+    let (mut rng, run, seen) = (support::rng(), Run::new(LAUNCH), Arc::<Watched<Seen>>::default());
+    let (send, hoards) = mpsc::channel::<Vec<(gst::Buffer, VideoInfo)>>();
+    let freer = std::thread::spawn(move || {
+        hoards.into_iter().flatten().filter(|(buffer, info)| !numbered::is_intact(buffer, info)).count()
+    });
+    let free_hoard = || send.send(seen.change(|seen| std::mem::take(&mut seen.hoard))).unwrap();
+    let resize = |width, height| run.element("size").set_property("caps", caps::host("RGBA", width, height));
+    let enter = |state| assert!(run.pipeline.set_state(state).is_ok(), "{:?}", run.errors());
+    let advance = |frames, history: &[u8]| {
+        enter(gst::State::Playing);
+        let start = seen.0.lock().frames;
+        super::eventually(&format!("frames after the steps {history:?}"), || {
+            assert!(run.errors().is_empty(), "{:?} after the steps {history:?}", run.errors());
+            seen.0.lock().frames.iter().zip(start).all(|(&now, start)| now >= start + frames)
+        });
+    };
+    observe(&run, &seen);
+    resize(16, 8);
+
+    let mut history = Vec::new();
+    for _ in 0..steps {
+        history.push(rng.u8(..13));
+        match history[history.len() - 1] {
+            0 | 1 if run.pipeline.current_state() >= gst::State::Paused => {
+                let position = gst::ClockTime::from_seconds(rng.u64(..100));
+                run.element("source").seek_simple(gst::SeekFlags::FLUSH, position).unwrap();
+            }
+            2 => enter(gst::State::Paused),
+            3 => enter(rng.choice([gst::State::Ready, gst::State::Null]).unwrap()),
+            4 => resize(rng.u32(1..24), rng.u32(1..12)),
+            5 => {
+                let format = rng.choice(["RGBA", "BGRA", "ARGB"]).unwrap();
+                run.element("format").set_property("caps", caps::on_device(&caps::open(&format!("format={format}"))));
+            }
+            6 => run.element("convert").set_property_from_str("video-direction", if rng.bool() { "180" } else { "0" }),
+            7 => {
+                let element = run.element(rng.choice(["upload", "convert", "download"]).unwrap());
+                element.set_property("profiling", rng.bool());
+                support::stat(&element, "gpu-time");
+            }
+            8 => {
+                run.element("pools").set_property("drop-allocation", rng.bool());
+                run.element("download").static_pad("src").unwrap().send_event(gst::event::Reconfigure::new());
+            }
+            9 => free_hoard(),
+            10 => enter(gst::State::Playing),
+            _ => advance(rng.usize(1..6), &history),
+        }
+    }
+    advance(6, &history);
+    let errors = run.finish();
+    free_hoard();
+    drop(send);
+    assert_eq!(freer.join().unwrap(), 0, "held frames changed");
+    assert!(errors.is_empty(), "{errors:?}");
+    assert_eq!(seen.0.lock().faults, [""; 0]);
+    if sim::present() {
+        assert_eq!((sim::live("context"), sim::violations()), (0, 0));
+    }
+}
+
+#[test]
+fn every_frame_is_right() {
+    support::with_and_without_libgstcuda(|| shuffle_events(300 * support::effort()));
+}
+
+#[test]
+fn the_leaks_tracer_finds_nothing() {
+    support::init_bare();
+    let traced = || Isolated::default().env("GST_TRACERS", "leaks").env("GST_DEBUG", "GST_TRACER:7");
+    for child in [traced(), traced().without_libgstcuda()] {
+        // The tracer reports at the very end, with a warning.
+        child.env("G_DEBUG", "fatal-warnings").run(|| {
+            assert_eq!(gst::active_tracers().len(), 1);
+            shuffle_events(100 * support::effort());
+            // SAFETY: nothing uses GStreamer after this.
+            unsafe { gst::deinit() };
+        });
+    }
+}
+
+#[test]
+fn valgrind_finds_nothing() {
+    if !sim::require() {
+        return;
+    }
+    let valgrind = "valgrind -q --error-exitcode=1 --fair-sched=yes --leak-check=full --show-leak-kinds=definite \
+                    --errors-for-leak-kinds=definite --suppressions=tests/suite/robust/valgrind.supp";
+    let child = Isolated::default().env("ORC_CODE", "backup").env("G_SLICE", "always-malloc");
+    child.under(&valgrind.split_whitespace().collect::<Vec<_>>()).run(|| shuffle_events(40 * support::effort()));
+}
