@@ -46,7 +46,8 @@ fn run(wanted: impl Fn(&str) -> bool) {
         assert!(error <= 0.6, "{} is {error} steps from the reference", row.name);
     });
     say(report::HEADER);
-    let results = rows.iter().map(|row| measure::measure(row, &mut floors)).inspect(|result| say(&report::line(result)));
+    let results =
+        rows.iter().map(|row| measure::measure(row, &mut floors)).inspect(|result| say(&report::line(result)));
     save("speed.svg", &report::chart(&results.collect::<Vec<_>>(), &hardware));
     say("");
 

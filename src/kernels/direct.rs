@@ -125,7 +125,8 @@ impl Direct {
         let geometry =
             Geometry { blocks: [0, 1].map(|a| cells[a].div_ceil(THREADS[a])), threads: THREADS, shared_bytes: 0 };
         let ragged = u32::from(size[0] % width != 0 && (format.is_subsampled() || step.target.format.is_subsampled()));
-        let kernel = Kernel::new(setting, step, template, &Spec { conversion, filter: [luma, chroma], ragged }, geometry)?;
+        let kernel =
+            Kernel::new(setting, step, template, &Spec { conversion, filter: [luma, chroma], ragged }, geometry)?;
         let source = Channels::new(&Picture { size: crop.size, ..step.source }, step.field);
         Ok(Some(Direct { kernel, source, corner, cells }))
     }

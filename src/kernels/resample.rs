@@ -113,14 +113,17 @@ impl Tile {
             let count = count.next_multiple_of(BATCH);
             [first.min(pass.line_end - count), count]
         };
-        let lines: Vec<_> = reaches(&pass.down, height, self.count[1]).map(|lines| if self.ragged { lines } else { batched(lines) }).collect();
+        let lines: Vec<_> = reaches(&pass.down, height, self.count[1])
+            .map(|lines| if self.ragged { lines } else { batched(lines) })
+            .collect();
         let rows = pass.down.first.chunks_exact(height as usize).zip(&lines);
         let tables: [Vec<u32>; 6] = [
             lines.concat(),
             reaches(across, width, self.count[0]).flat_map(|[first, count]| [first, first + count - 1]).collect(),
             across.first.clone(),
             weights(across, 32, WEIGHT_SCALE),
-            rows.flat_map(|(rows, [lowest, _])| rows.iter().map(move |first| stored_at + (first - lowest) * pitch)).collect(),
+            rows.flat_map(|(rows, [lowest, _])| rows.iter().map(move |first| stored_at + (first - lowest) * pitch))
+                .collect(),
             weights(&pass.down, 1, 1.0),
         ];
         let addresses = tables.map(|table| {
@@ -154,7 +157,8 @@ impl Tile {
 /// A table's weights, in blocks of `lanes` samples.
 fn weights(table: &Table, lanes: usize, scale: f64) -> Vec<u32> {
     let blocks = (0..table.first.len()).step_by(lanes);
-    let places = blocks.flat_map(|block| (0..table.taps).flat_map(move |tap| (block..block + lanes).map(move |sample| (sample, tap))));
+    let places = blocks
+        .flat_map(|block| (0..table.taps).flat_map(move |tap| (block..block + lanes).map(move |sample| (sample, tap))));
     places.map(|(sample, tap)| ((table.weights(sample)[tap] * scale) as f32).to_bits()).collect()
 }
 
@@ -175,7 +179,14 @@ impl Resample {
         let pass = |(grid, class)| {
             let (shift, axis) = (step.target.format.shift_of(grid), step.axis(grid, class, 1));
             let down = axis.table(((frame[1] + TALLEST_TILE) >> shift[1]) as usize);
-            Pass { grid, class, channels: step.members(grid, class).count() as u32, shift, down, line_end: axis.readable().end }
+            Pass {
+                grid,
+                class,
+                channels: step.members(grid, class).count() as u32,
+                shift,
+                down,
+                line_end: axis.readable().end,
+            }
         };
         let passes: Vec<Pass> = passes(step).map(pass).collect();
         let tile = Tile::choose(step, &passes, frame, width);
@@ -207,7 +218,12 @@ impl Resample {
             params.passes[grid][class] = tile.tables(pass, &across, &mut words);
         }
         let tables = Scratch::holding(setting.context, setting.stream, &words)?;
-        params.passes.iter_mut().flatten().flat_map(|pass| &mut pass.addresses).for_each(|offset| *offset += tables.address());
+        params
+            .passes
+            .iter_mut()
+            .flatten()
+            .flat_map(|pass| &mut pass.addresses)
+            .for_each(|offset| *offset += tables.address());
 
         let mut geometry = Geometry { blocks: tile.count, threads: [THREADS, 1], shared_bytes: tile.bytes };
         let mut spill = None;

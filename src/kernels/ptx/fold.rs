@@ -165,7 +165,8 @@ impl<'a> Folder<'_, 'a> {
         let (mut index, mut rounds) = (header, 0);
         while body.contains(&index) {
             rounds += usize::from(index == header);
-            let rolled = self.function.blocks[index].statements.first().is_some_and(|first| first.operation == ".pragma");
+            let rolled =
+                self.function.blocks[index].statements.first().is_some_and(|first| first.operation == ".pragma");
             match self.block(index) {
                 (None, Some(next)) if rounds <= MOST_ROUNDS && !rolled => index = next,
                 _ => return None,
@@ -190,7 +191,8 @@ impl<'a> Folder<'_, 'a> {
                     self.lines.clear();
                     self.take_variables();
                     // The loop's body comes later in the order, and may change a value on its way round.
-                    let steady = variables.iter().filter(|(register, _)| function.registers[*register].last_write < place);
+                    let steady =
+                        variables.iter().filter(|(register, _)| function.registers[*register].last_write < place);
                     steady.for_each(|&(register, value)| self.set(register, Some(value)));
                     self.block(index)
                 }

@@ -44,7 +44,9 @@ impl Template {
                 code.insert_str(0, &fold::function(function, constants)?);
             }
         }
-        if let Ok(p) = std::env::var("TUNE_DUMP") { let _ = std::fs::write(format!("{p}-{}.ptx", self.name), format!("{preamble}{code}")); } // TUNE
+        if let Ok(p) = std::env::var("TUNE_DUMP") {
+            let _ = std::fs::write(format!("{p}-{}.ptx", self.name), format!("{preamble}{code}"));
+        } // TUNE
         let mut text = "// specialisation:".to_owned();
         for constant in constants {
             let _ = write!(text, " {constant}");
@@ -79,7 +81,10 @@ mod tests {
         let body = "mov.u32 %r1, 0; L:\nadd.s32 %r1, %r1, 1; st.global.u32 [%rd1], %r1; setp.lt.s32 %p1, %r1, SPEC_0; @%p1 bra L;";
         let body = format!("mov.u32 %r2, SPEC_0; {}", body.replace("SPEC_0", "%r2"));
         let text = specialised(&body, &[3]).unwrap();
-        assert!(text.matches("st.global").count() == 3 && text.contains("mov.b32 %r1, 3;") && !text.contains("bra"), "{text}");
+        assert!(
+            text.matches("st.global").count() == 3 && text.contains("mov.b32 %r1, 3;") && !text.contains("bra"),
+            "{text}"
+        );
         let text = specialised(&body, &[100]).unwrap();
         assert!(text.contains("add.s32 %r1, %r1, 1;") && text.contains("@%p1 bra"), "{text}");
     }
