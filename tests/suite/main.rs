@@ -5,4 +5,6 @@
 mod interop;
 mod picture;
 mod reference;
+mod robust;
 mod support;
+mod transfer;
