@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MPL-2.0
 //! A GStreamer plugin that uploads, converts and downloads video in CUDA memory.
 
+pub mod api;
 mod cuda;
 mod elements;
 mod interop;
@@ -11,7 +12,7 @@ mod video;
 
 use std::sync::LazyLock;
 
-use elements::register;
+use api::plugin_init;
 
 static CAT: LazyLock<gst::DebugCategory> =
     LazyLock::new(|| gst::DebugCategory::new("rscuda", gst::DebugColorFlags::empty(), Some("CUDA memory elements")));
@@ -19,7 +20,7 @@ static CAT: LazyLock<gst::DebugCategory> =
 gst::plugin_define!(
     rscuda,
     env!("CARGO_PKG_DESCRIPTION"),
-    register,
+    plugin_init,
     concat!(env!("CARGO_PKG_VERSION"), "-", env!("COMMIT_ID")),
     "MPL",
     env!("CARGO_PKG_NAME"),

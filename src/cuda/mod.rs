@@ -8,6 +8,7 @@ mod context;
 mod copy;
 mod driver;
 mod fence;
+mod inspect;
 mod memory;
 mod module;
 mod stream;

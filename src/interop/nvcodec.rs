@@ -138,6 +138,16 @@ impl Nvcodec {
         )
     }
 
+    /// The context of a memory, if that is of its type.
+    pub fn owner(&'static self, memory: &gst::MemoryRef) -> Result<Option<Arc<Gpu>>> {
+        let raw = memory.as_mut_ptr();
+        // SAFETY: the memory is alive and, past the check, a GstCudaMemory, which holds its context.
+        unsafe {
+            let join = || self.join(&from_glib_borrow((*raw.cast::<CudaMemory>()).context));
+            ((self.is_cuda_memory)(raw) != 0).then(join).transpose()
+        }
+    }
+
     /// Runs in the context of a GstCudaContext.
     pub fn join(&'static self, object: &gst::Object) -> Result<Arc<Gpu>> {
         if !object.type_().is_a(self.context_type) {

@@ -45,6 +45,15 @@ pub fn describe(gpu: &Arc<Gpu>, persistent: bool) -> gst::Context {
     context
 }
 
+/// The CUDA context that `context` holds, if any.
+pub fn read(context: &gst::ContextRef) -> Result<Option<Arc<Gpu>>> {
+    let fields = context.structure();
+    match (nvcodec::library(), fields.get::<gst::Object>(NVCODEC_TYPE)) {
+        (Some(library), Ok(object)) => library.join(&object).map(Some),
+        _ => Ok(fields.get::<SharedGpu>(OWN_TYPE).ok().map(|shared| shared.0)),
+    }
+}
+
 /// One element's search. `device` is `None` if any will do.
 pub struct Search<'a> {
     pub element: &'a gst::Element,
@@ -57,11 +66,7 @@ impl Search<'_> {
     }
 
     fn read(&self, context: Option<gst::Context>) -> Result<Option<Arc<Gpu>>> {
-        let Some(fields) = context.as_ref().map(|context| context.structure()) else { return Ok(None) };
-        let gpu = match (nvcodec::library(), fields.get::<gst::Object>(NVCODEC_TYPE)) {
-            (Some(library), Ok(object)) => Some(library.join(&object)?),
-            _ => fields.get::<SharedGpu>(OWN_TYPE).ok().map(|shared| shared.0),
-        };
+        let gpu = context.map_or(Ok(None), |context| read(&context))?;
         Ok(gpu.filter(|gpu| self.suits(gpu)))
     }
 

@@ -9,6 +9,7 @@ pub mod layout;
 pub mod light;
 mod matrix;
 pub mod plan;
+pub mod tensor;
 
 /// The longest side of a frame, in pixels.
 pub const MAX_SIDE: u32 = 16384;

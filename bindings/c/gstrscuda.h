@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: MPL-2.0 */
+/* Exchanges frames in CUDA memory with GStreamer pipelines, with no copy.
+ *
+ * Any thread may call any function, and its current CUDA context is left as it was. A CUcontext or a CUstream is
+ * passed as a pointer, so no CUDA header is needed; a NULL stream is the default stream. An error is
+ * GST_STREAM_ERROR_FORMAT for an argument that cannot be taken, and a GST_RESOURCE_ERROR for the rest. */
+#ifndef GST_RS_CUDA_H
+#define GST_RS_CUDA_H
+
+#include <gst/gst.h>
+
+G_BEGIN_DECLS
+
+/* Starts GStreamer and registers the elements, whether or not the plugin is on GStreamer's path. Call it before
+ * making any element. It touches no GPU. */
+gboolean gst_rs_cuda_register(GError **error);
+
+/* A context to pass to gst_element_set_context() before a pipeline leaves NULL. Free it with gst_context_unref().
+ * The application's `cu_context` must outlive it, and every pipeline and buffer that comes to use it. */
+GstContext *gst_rs_cuda_context_new(gpointer cu_context, GError **error);
+/* The same for a device's primary context: the one that the CUDA runtime uses, and elements by default. */
+GstContext *gst_rs_cuda_context_new_primary(guint device, GError **error);
+/* The CUcontext, or NULL if `context` holds none. */
+gpointer gst_rs_cuda_context_get_handle(const GstContext *context);
+
+/* Rows of bytes in device memory. A tensor is one plane of one row. */
+typedef struct {
+  guint64 address; /* the CUdeviceptr of the top row */
+  gsize stride;    /* the bytes from one row to the next */
+  gsize row_bytes;
+  gsize rows;
+} GstRsCudaPlane;
+
+/* A video frame or a tensor in device memory. It holds a reference to its buffer. */
+typedef struct _GstRsCudaFrame GstRsCudaFrame;
+
+/* `caps` are those of the buffer's stream. With GST_MAP_WRITE in `flags`, the buffer and its memory must be writable. */
+GstRsCudaFrame *gst_rs_cuda_frame_new(GstBuffer *buffer, const GstCaps *caps, GstMapFlags flags, GError **error);
+/* Released work may still be queued: whatever uses the memory next waits for it. Takes NULL too. */
+void gst_rs_cuda_frame_free(GstRsCudaFrame *frame);
+
+/* NULL past the last plane. The result lives as long as the frame. */
+const GstRsCudaPlane *gst_rs_cuda_frame_get_plane(const GstRsCudaFrame *frame, guint index);
+/* The CUcontext that the memory belongs to, and its device. */
+gpointer gst_rs_cuda_frame_get_context(const GstRsCudaFrame *frame);
+guint gst_rs_cuda_frame_get_device(const GstRsCudaFrame *frame);
+
+/* Queue all work on the planes between these two calls, on a stream of the frame's context. It then runs after the
+ * frame is complete, and before its memory is used again. Several streams may read a frame at once. */
+gboolean gst_rs_cuda_frame_acquire(const GstRsCudaFrame *frame, gpointer cu_stream, GError **error);
+gboolean gst_rs_cuda_frame_release(const GstRsCudaFrame *frame, gpointer cu_stream, GError **error);
+
+/* A buffer over device memory of `context`, for appsrc. `planes` has one entry for each plane of `caps`, of which
+ * only `address` and `stride` are read. Readers wait for the work that `cu_stream` holds now.
+ *
+ * The memory must stay allocated and unchanged until `notify`, which may be NULL, is called. That happens once, on
+ * any thread, when the buffer is gone and all work on it is done; or before this function fails. */
+GstBuffer *gst_rs_cuda_buffer_new_wrapped(const GstContext *context, const GstCaps *caps, const GstRsCudaPlane *planes,
+                                          guint n_planes, gpointer cu_stream, gpointer user_data, GDestroyNotify notify,
+                                          GError **error);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(GstRsCudaFrame, gst_rs_cuda_frame_free)
+
+G_END_DECLS
+
+#endif

@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: MPL-2.0
+//! The interface for applications, which `docs/api.md` describes.
+//!
+//! Errors are [`gst::StreamError::Format`] for an argument that cannot be taken, and a
+//! [`gst::ResourceError`] for the rest. Every type is `Send` and `Sync`.
+
+mod c;
+mod context;
+mod copies;
+mod frame;
+mod wrap;
+
+use gst::glib;
+
+pub use context::Context;
+#[doc(hidden)]
+pub use copies::library_in_use;
+pub(crate) use copies::plugin_init;
+pub use frame::{Frame, Plane};
+
+use crate::memory::{self, Error};
+
+/// Starts GStreamer and registers the elements, with no need for an installed plugin.
+///
+/// It may be called any number of times, and touches no GPU.
+pub fn register() -> Result<(), glib::Error> {
+    static REGISTERED: std::sync::OnceLock<Result<(), glib::BoolError>> = std::sync::OnceLock::new();
+    gst::init()?;
+    REGISTERED.get_or_init(crate::plugin_register_static).clone().map_err(|error| exported(error.into()))
+}
+
+fn exported(error: Error) -> glib::Error {
+    let text = error.to_string();
+    match error {
+        Error::Refused(_) => glib::Error::new(gst::StreamError::Format, &text),
+        Error::Cuda(cause) if cause.is_out_of_memory() => glib::Error::new(gst::ResourceError::NoSpaceLeft, &text),
+        _ => glib::Error::new(gst::ResourceError::Failed, &text),
+    }
+}
+
+/// Runs the body of a public function that makes something.
+fn entered<T>(work: impl FnOnce() -> memory::Result<T>) -> Result<T, glib::Error> {
+    gst::init()?;
+    copies::claim().and_then(|()| work()).map_err(exported)
+}

@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: MPL-2.0
+//! An application's device memory as a buffer.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use gst::glib::{self, translate::IntoGlib};
+use gst_video::VideoInfo;
+
+use super::{Context, entered};
+use crate::cuda::{Owner, Stream};
+use crate::memory::allocator::Allocation;
+use crate::memory::{Result, Surface};
+use crate::video::layout::{Layout, Planes, Shape};
+use crate::video::refuse;
+use crate::video::tensor::{self, Tensor};
+
+/// nvcodec's elements make textures of a frame as it is.
+const SHAREABLE_ALIGNMENT: usize = 32;
+
+/// `layout` at the caller's addresses and strides. Each offset becomes an address.
+fn placed(context: &Context, mut layout: Layout, given: &[(u64, usize)]) -> Result<Layout> {
+    if given.len() != layout.planes.len() {
+        refuse!("{} planes were given, but the caps are for {}", given.len(), layout.planes.len());
+    }
+    for (index, (plane, &(address, stride))) in layout.planes.iter_mut().zip(given).enumerate() {
+        plane.offset = address as usize;
+        if plane.rows > 1 {
+            if !(plane.row_bytes..=i32::MAX as usize).contains(&stride) {
+                refuse!("plane {index} has a stride of {stride} bytes, but a row takes {}", plane.row_bytes);
+            }
+            plane.stride = stride as isize;
+        }
+        let end = plane.span().map_or(u64::MAX, |span| span.end as u64 - 1);
+        for (side, byte) in [("starts", address), ("ends", end)] {
+            match context.0.context.device_holding(byte)? {
+                Some(device) if device == context.device() => (),
+                Some(device) => refuse!("plane {index} is on device {device}, but the context on {}", context.device()),
+                None => refuse!("plane {index} {side} at {byte:#x}, which is not device memory"),
+            }
+        }
+    }
+    Ok(layout)
+}
+
+/// Whether the planes follow each other with one pitch, as in a frame from our pools.
+fn is_pitched(layout: &Layout) -> bool {
+    layout.planes.windows(2).all(|pair| {
+        pair[0].stride == pair[1].stride && pair[0].offset + pair[0].rows * pair[0].stride as usize == pair[1].offset
+    })
+}
+
+fn add_video_meta(buffer: &mut gst::BufferRef, info: &VideoInfo) {
+    let (mut offsets, mut strides) = ([0; 4], [0; 4]);
+    offsets[..info.offset().len()].copy_from_slice(info.offset());
+    strides[..info.stride().len()].copy_from_slice(info.stride());
+    // SAFETY: the buffer is writable, and both arrays have GST_VIDEO_MAX_PLANES entries. The safe
+    // wrapper would refuse rows that are tighter than the default layout's.
+    unsafe {
+        gst_video::ffi::gst_buffer_add_video_meta_full(
+            buffer.as_mut_ptr(),
+            0,
+            info.format().into_glib(),
+            info.width(),
+            info.height(),
+            info.n_planes(),
+            &offsets,
+            &strides,
+        );
+    }
+}
+
+impl Context {
+    /// A buffer over device memory, with no copy. `planes` has the address and the stride of each
+    /// plane of `caps`; a tensor has one, whose stride is ignored.
+    ///
+    /// Readers wait for the work that `stream` holds now. `owner` is dropped, on any thread, once the
+    /// buffer is gone and all work on it is done, or at once on failure.
+    ///
+    /// # Safety
+    /// The planes belong to this context, and stay allocated and unchanged until `owner` is dropped.
+    /// `stream` is a `CUstream` of this context, or null for the default stream.
+    pub unsafe fn wrap(
+        &self,
+        caps: &gst::CapsRef,
+        planes: &[(u64, usize)],
+        stream: *mut c_void,
+        owner: impl Send + Sync + 'static,
+    ) -> std::result::Result<gst::Buffer, glib::Error> {
+        // SAFETY: the caller's promise.
+        entered(|| unsafe { self.wrapped(caps, planes, stream, Box::new(owner)) })
+    }
+
+    /// # Safety
+    /// As for [`Context::wrap`].
+    unsafe fn wrapped(
+        &self,
+        caps: &gst::CapsRef,
+        planes: &[(u64, usize)],
+        stream: *mut c_void,
+        owner: Owner,
+    ) -> Result<gst::Buffer> {
+        if !caps.is_fixed() {
+            refuse!("the caps are not fixed: {caps}");
+        }
+        let shape = (!tensor::is_described_by(caps)).then(|| Shape::from_caps(caps)).transpose()?;
+        let layout = match &shape {
+            Some(shape) => shape.layout.clone(),
+            None => Tensor::from_caps(caps)?.layout(),
+        };
+        let mut layout = placed(self, layout, planes)?;
+        let (pitched, first) = (is_pitched(&layout), layout.planes[0]);
+
+        // One memory for a pitched frame, and otherwise one for each plane.
+        let (mut spans, mut size) = (Planes::new(), 0);
+        for run in layout.planes.chunk_by_mut(|_, _| pitched) {
+            let start = run[0].offset;
+            let length = run[run.len() - 1].span().map_or(0, |span| span.end - start);
+            run.iter_mut().for_each(|plane| plane.offset = size + plane.offset - start);
+            spans.push((start as u64, length));
+            size += length;
+        }
+        let info = shape.map(|shape| shape.info_with(&layout, size)).transpose()?.map(Arc::new);
+        let shareable = pitched && (first.offset | first.stride as usize).is_multiple_of(SHAREABLE_ALIGNMENT);
+
+        let (context, owner, mut buffer) = (&self.0.context, Arc::new(owner), gst::Buffer::new());
+        // SAFETY: the caller's promise.
+        let written = unsafe { Stream::borrowed(context, stream) }.mark()?;
+        for (address, length) in spans {
+            // SAFETY: the caller's promise.
+            let surface = unsafe { Surface::lent(context, address, length, Box::new(owner.clone())) };
+            surface.release(&written, true);
+            let info = info.clone().filter(|_| shareable);
+            let memory = Allocation { surface, gpu: self.0.clone(), info, observer: None }.into_memory()?;
+            buffer.make_mut().append_memory(memory);
+        }
+        info.inspect(|info| add_video_meta(buffer.make_mut(), info));
+        Ok(buffer)
+    }
+}
