@@ -5,6 +5,7 @@ mod base;
 mod convert;
 mod download;
 mod names;
+mod tensor;
 mod upload;
 
 use gst::glib;
@@ -12,6 +13,7 @@ use gst::prelude::*;
 
 pub fn register(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
     crate::negotiation::metas::register();
+    tensor::register_meta();
     names::register(
         plugin,
         vec![
@@ -20,6 +22,7 @@ pub fn register(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
             ("cudaconvert", convert::Convert::static_type()),
             ("cudaconvertscale", convert::Convert::static_type()),
             ("cudascale", convert::Scale::static_type()),
+            ("cudatensor", tensor::Tensor::static_type()),
         ],
     )
 }

@@ -18,7 +18,7 @@ pub enum Memory {
 }
 
 impl Memory {
-    fn feature(self) -> &'static str {
+    pub fn feature(self) -> &'static str {
         match self {
             Memory::Cuda => "memory:CUDAMemory",
             Memory::Gl => "memory:GLMemory",

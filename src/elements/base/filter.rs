@@ -197,6 +197,18 @@ pub trait FilterImpl: BaseTransformImpl + ObjectSubclass<Type: IsA<Filter>, Pare
         self.obj().upcast_ref::<Filter>().imp().state.lock().iter_mut().for_each(|state| work(&mut state.session));
     }
 
+    /// As [`FilterImpl::generate`], for a stream that is not video and so has no links.
+    fn generate_with(
+        &self,
+        process: impl FnOnce(&mut Session, gst::Buffer) -> Result<gst::Buffer>,
+    ) -> std::result::Result<GenerateOutputSuccess, gst::FlowError> {
+        let Some(buffer) = self.take_queued_buffer() else { return Ok(GenerateOutputSuccess::NoOutput) };
+        let object = self.obj();
+        let base = object.upcast_ref::<Filter>().imp();
+        let result = process(&mut base.state.lock().as_mut().ok_or(gst::FlowError::Flushing)?.session, buffer);
+        result.map(GenerateOutputSuccess::Buffer).map_err(|error| base.core.stats.fail(Self::OPERATION, &error))
+    }
+
     /// `candidates` within the other pad's template and the filter, in the filter's order.
     fn offer(
         &self,

@@ -4,12 +4,15 @@ use std::sync::LazyLock;
 
 use gst::glib;
 use gst::subclass::prelude::*;
+use gst_base::prelude::*;
 use gst_base::subclass::BaseTransformMode;
 use gst_base::subclass::base_transform::GenerateOutputSuccess;
 use gst_base::subclass::prelude::*;
+use parking_lot::Mutex;
 
+use super::tensors::{self, Tensors};
 use crate::elements::base::{Filter, FilterImpl, Running, metadata};
-use crate::memory::{self, Kind};
+use crate::memory::{self, Kind, Observer};
 use crate::negotiation::allocation;
 use crate::negotiation::caps::{
     self,
@@ -17,7 +20,9 @@ use crate::negotiation::caps::{
 };
 
 #[derive(Default)]
-pub struct Download;
+pub struct Download {
+    tensors: Mutex<Option<Tensors>>,
+}
 
 #[glib::object_subclass]
 impl ObjectSubclass for Download {
@@ -42,8 +47,12 @@ impl ElementImpl for Download {
     }
 
     fn pad_templates() -> &'static [gst::PadTemplate] {
-        static TEMPLATES: LazyLock<Vec<gst::PadTemplate>> =
-            LazyLock::new(|| caps::templates(&caps::any_raw(&[Cuda, System]), &caps::any_raw(&[System, Gl, Cuda])));
+        static TEMPLATES: LazyLock<Vec<gst::PadTemplate>> = LazyLock::new(|| {
+            caps::templates(
+                &tensors::besides(caps::any_raw(&[Cuda, System])),
+                &tensors::besides(caps::any_raw(&[System, Gl, Cuda])),
+            )
+        });
         &TEMPLATES
     }
 }
@@ -52,6 +61,11 @@ impl BaseTransformImpl for Download {
     const MODE: BaseTransformMode = BaseTransformMode::NeverInPlace;
     const PASSTHROUGH_ON_SAME_CAPS: bool = false;
     const TRANSFORM_IP_ON_PASSTHROUGH: bool = false;
+
+    fn stop(&self) -> Result<(), gst::ErrorMessage> {
+        drop(self.tensors.lock().take());
+        self.parent_stop()
+    }
 
     fn transform_caps(
         &self,
@@ -67,6 +81,16 @@ impl BaseTransformImpl for Download {
     }
 
     fn set_caps(&self, input: &gst::Caps, output: &gst::Caps) -> Result<(), gst::LoggableError> {
+        let tensors = Tensors::new(input, output).map_err(|error| {
+            self.with_session(|session| session.stats.failed("accept the caps", &error));
+            gst::loggable_error!(crate::CAT, "{error}")
+        })?;
+        let passes = tensors.as_ref().map(|tensors| tensors.passes);
+        *self.tensors.lock() = tensors;
+        if let Some(passes) = passes {
+            self.obj().set_passthrough(passes);
+            return Ok(());
+        }
         self.link([input, output], |[input, output]| Ok(input.memory == output.memory))
     }
 
@@ -82,7 +106,10 @@ impl BaseTransformImpl for Download {
     }
 
     fn generate_output(&self) -> Result<GenerateOutputSuccess, gst::FlowError> {
-        self.generate()
+        match &mut *self.tensors.lock() {
+            Some(tensors) => self.generate_with(|session, buffer| tensors.process(session, buffer)),
+            None => self.generate(),
+        }
     }
 }
 

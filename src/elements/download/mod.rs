@@ -6,6 +6,7 @@
 //! ```
 
 mod imp;
+mod tensors;
 
 use super::base::Filter;
 

@@ -1,0 +1,18 @@
+// SPDX-License-Identifier: MPL-2.0
+//! `cudatensor`: a frame from each of N streams, as one normalised batch.
+//!
+//! ```text
+//! gst-launch-1.0 cudatensor name=batch width=224 height=224 data-type=float16 ! fakesink \
+//!     videotestsrc ! cudaupload ! batch.  videotestsrc pattern=ball ! cudaupload ! batch.
+//! ```
+
+mod batch;
+mod imp;
+mod settings;
+mod timing;
+
+pub use batch::register_meta;
+
+gst::glib::wrapper! {
+    pub struct Tensor(ObjectSubclass<imp::Tensor>) @extends gst_base::Aggregator, gst::Element, gst::Object;
+}
