@@ -68,6 +68,7 @@ impl Tensor {
             self.configure(pads.len())?;
         }
 
+        self.obj().selected_samples(None, None, None, None);
         let take = |pad: AggregatorPad| {
             let buffer = pad.pop_buffer();
             let running_time = buffer.as_ref().and_then(|buffer| timing::running_time(&pad, buffer));
