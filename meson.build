@@ -17,3 +17,14 @@ custom_target(
   install: true,
   install_dir: get_option('libdir') / 'gstreamer-1.0',
 )
+
+# The plugin is also the library of the C interface, so that a process holds one copy of it.
+install_headers('bindings/c/gstrscuda.h', subdir: 'gstrscuda')
+import('pkgconfig').generate(
+  name: 'gstrscuda',
+  description: 'Exchanges frames in CUDA memory with GStreamer pipelines',
+  subdirs: 'gstrscuda',
+  requires: 'gstreamer-1.0 >= 1.22',
+  libraries: ['-L${libdir}/gstreamer-1.0', '-Wl,-rpath,${libdir}/gstreamer-1.0', '-lgstrscuda'],
+  variables: ['libdir=${prefix}' / get_option('libdir')],
+)
