@@ -1,0 +1,135 @@
+# SPDX-License-Identifier: MPL-2.0
+"""16 streams of 1080p NV12 to a 16x3x640x640 float16 batch: cudatensor, PyTorch and the memory floor.
+
+    python benches/tensor.py
+
+It needs the gstcuda package and PyTorch. Each figure is the median of several rounds of wall-clock time,
+and cudatensor's includes the pipeline's threads and the hand-over to PyTorch.
+"""
+
+import statistics
+import time
+
+import gstcuda
+import torch
+from torch.nn.functional import interpolate
+
+STREAMS, WIDTH, HEIGHT, SIDE = 16, 1920, 1080, 640
+PICTURE = (360, 640)
+ROWS = slice(140, 500)
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+# BT.709 in limited range, from codes less 16, 128 and 128.
+MATRIX = torch.tensor([[1, 0, 1.5748], [1, -0.187324, -0.468124], [1, 1.8556, 0]]) / torch.tensor([219, 224, 224])
+ROUNDS = 5
+
+
+def microseconds(step, repeats):
+    def timed():
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        for _ in range(repeats):
+            step()
+        torch.cuda.synchronize()
+        return (time.perf_counter() - start) / repeats * 1e6
+
+    timed()
+    return statistics.median(timed() for _ in range(ROUNDS))
+
+
+def smooth(channels, height, width, low, high):
+    """Pictures on which the filters' small differences at edges and in siting do not show."""
+    coarse = torch.rand(STREAMS, channels, 9, 16, device="cuda") * (high - low) + low
+    return interpolate(coarse, (height, width), mode="bilinear").round().byte()
+
+
+class Eager:
+    """The same steps in PyTorch, in float16, on all the streams at once and into a reused batch."""
+
+    def __init__(self, luma, chroma, antialias):
+        self.luma, self.chroma, self.antialias = luma, chroma.permute(0, 2, 3, 1).contiguous(), antialias
+        self.mean, self.std = (torch.tensor(v, device="cuda").view(3, 1, 1).half() for v in (MEAN, STD))
+        self.batch = (-self.mean / self.std).expand(STREAMS, 3, SIDE, SIDE).contiguous()
+        self.matrix = MATRIX.cuda().half()
+
+    def resize(self, planes, size=PICTURE):
+        return interpolate(planes, size, mode="bilinear", antialias=self.antialias and size == PICTURE)
+
+    def rgb(self, luma, chroma):
+        yuv = torch.cat([luma - 16, chroma - 128], 1)
+        return (self.matrix @ yuv.flatten(2)).view(yuv.shape).clamp_(0, 1)
+
+    def finish(self, rgb):
+        torch.div(rgb.sub_(self.mean), self.std, out=self.batch[:, :, ROWS])
+        return self.batch
+
+    def planes(self):
+        return self.luma.half(), self.chroma.permute(0, 3, 1, 2).to(torch.half, memory_format=torch.contiguous_format)
+
+    def convert_first(self):
+        luma, chroma = self.planes()
+        return self.finish(self.resize(self.rgb(luma, self.resize(chroma, (HEIGHT, WIDTH)))))
+
+    def resize_first(self):
+        return self.finish(self.rgb(*map(self.resize, self.planes())))
+
+
+def start(luma, chroma, properties):
+    """Each stream repeats one frame, which a round trip has put in a pool's memory."""
+    mean, std = (",".join(map(str, numbers)) for numbers in (MEAN, STD))
+    branch = (
+        f"appsrc name=in{{}} caps=video/x-raw,format=NV12,width={WIDTH},height={HEIGHT},framerate=30/1"
+        " ! rscudadownload ! video/x-raw ! rscudaupload ! video/x-raw(memory:CUDAMemory) ! imagefreeze ! batch. "
+    )
+    pipeline = gstcuda.Pipeline(
+        f'rscudatensor name=batch width={SIDE} height={SIDE} data-type=float16 mean="<{mean}>" std="<{std}>"'
+        f" latency=500000000 {properties} " + "".join(map(branch.format, range(STREAMS)))
+    )
+    for index in range(STREAMS):
+        pipeline.push(luma[index, 0], chroma[index].permute(1, 2, 0).contiguous(), source=f"in{index}")
+    return pipeline
+
+
+def compare(luma, chroma, antialias, floor):
+    eager = Eager(luma, chroma, antialias)
+    with start(luma, chroma, f"antialias={antialias}") as pipeline:
+
+        def step():
+            return torch.from_dlpack(pipeline.pull(timeout=60))
+
+        batch = step()
+        # Slots go by pad, and the parser may link the branches in any order.
+        order = torch.cdist(*(b[:, :, ::40, ::40].flatten(1).float() for b in (batch, eager.resize_first()))).argmin(1)
+        assert order.unique().numel() == STREAMS, order
+        for method in (eager.convert_first, eager.resize_first):
+            error = ((batch - method()[order]) * eager.std).abs().max().item() * 255
+            assert error < 3, f"{method.__name__} differs by {error:.1f}/255"
+        ours = microseconds(step, 300)
+    with start(luma, chroma, f"antialias={antialias} profiling=true") as pipeline:
+        for _ in range(200):
+            pipeline.pull(timeout=60)
+        torch.cuda.synchronize()
+        stats = pipeline.stats("batch")
+    kernels = stats["gpu-time"] / stats["frames"] * STREAMS / 1000
+    paths = {name: stats[name] for name in ("direct", "texture", "separable")}
+    print(f"antialias={antialias}")
+    print(f"  cudatensor              {ours:8.1f} us a batch, {ours / floor:.1f} times the floor")
+    print(f"    between its events    {kernels:8.1f} us, {kernels / floor:.1f} times the floor; {paths}")
+    for name, method in (("converting first", eager.convert_first), ("resizing first", eager.resize_first)):
+        theirs = microseconds(method, 20)
+        print(f"  PyTorch {name:16}{theirs:8.1f} us: cudatensor is {theirs / ours:.1f} times as fast")
+
+
+def main():
+    torch.manual_seed(1)
+    luma, chroma = smooth(1, HEIGHT, WIDTH, 60, 190), smooth(2, HEIGHT // 2, WIDTH // 2, 100, 156)
+    source, target = (torch.empty(1 << 30, dtype=torch.uint8, device="cuda") for _ in range(2))
+    bandwidth = 2 * source.numel() / microseconds(lambda: target.copy_(source), 10)
+    moved = luma.numel() + chroma.numel() + STREAMS * 3 * SIDE * SIDE * 2
+    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
+    print(f"memory floor: {moved / 1e6:.1f} MB at a copy's {bandwidth / 1000:.0f} GB/s is {moved / bandwidth:.1f} us")
+    for antialias in (True, False):
+        compare(luma, chroma, antialias, moved / bandwidth)
+
+
+if __name__ == "__main__":
+    main()

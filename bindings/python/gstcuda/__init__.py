@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: MPL-2.0
+"""GStreamer frames in CUDA memory as DLPack tensors, with no copy.
+
+>>> for batch in gstcuda.Pipeline("videotestsrc num-buffers=9 ! cudaupload ! cudatensor"):
+...     model(torch.from_dlpack(batch))
+"""
+
+from . import _native
+from ._frame import Frame, Plane, Rect, Slot
+from ._native import Error
+from ._pipeline import Pipeline
+
+__all__ = ["Error", "Frame", "Pipeline", "Plane", "Rect", "Slot", "register"]
+
+
+def register() -> None:
+    """Make the elements available to pipelines that PyGObject builds. `Pipeline` does this itself."""
+    _native.register()

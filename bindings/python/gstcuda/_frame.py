@@ -1,0 +1,141 @@
+# SPDX-License-Identifier: MPL-2.0
+"""Frames, and their side of the DLPack protocol."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from . import _native
+
+_CUDA = 2
+_DEFAULT_STREAM = 1
+_NO_ORDERING = -1
+
+
+class Rect(NamedTuple):
+    """A rectangle, in pixels."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One stream's part of a batch: `source` of its frame fills `picture`. An invalid slot holds zeros."""
+
+    pad: str
+    valid: bool
+    pts: int | None
+    running_time: int | None
+    picture: Rect | None
+    source: Rect | None
+
+
+def _slot(fields: dict[str, Any]) -> Slot:
+    def rect(prefix: str) -> Rect | None:
+        return Rect(*(fields[prefix + name] for name in Rect._fields)) if fields["valid"] else None
+
+    times = fields.get("pts"), fields.get("running-time")
+    return Slot(fields["pad"], fields["valid"], *times, rect(""), rect("source-"))
+
+
+def _stream_owner() -> object:
+    """CuPy destroys a stream with its object, and the stream is needed again when the array goes."""
+    cupy = sys.modules.get("cupy")
+    return cupy.cuda.get_current_stream() if cupy else None
+
+
+class _Exporter:
+    def _view(self) -> _native.View:
+        raise NotImplementedError
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._view().shape)
+
+    @property
+    def dtype(self) -> str:
+        """`uint8`, `uint16`, `float16` or `float32`."""
+        return self._view().dtype
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _CUDA, self._view().device
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        view = self._view()
+        if copy:
+            raise BufferError("a frame is only shared: copy the tensor after importing it")
+        if dl_device is not None and tuple(dl_device) != (_CUDA, view.device):
+            raise BufferError(f"the frame is on CUDA device {view.device}, not on the DLPack device {dl_device}")
+        if stream == _NO_ORDERING:
+            return view.export(None, None)
+        stream = stream or _DEFAULT_STREAM
+        return view.export(stream, _stream_owner() if stream > _DEFAULT_STREAM else None)
+
+
+class Plane(_Exporter):
+    """One plane of a frame, for `from_dlpack`."""
+
+    def __init__(self, view: _native.View) -> None:
+        self._plane = view
+
+    def _view(self) -> _native.View:
+        return self._plane
+
+
+class Frame(_Exporter):
+    """A video frame or a batch in CUDA memory, for `from_dlpack`. It may outlive its pipeline."""
+
+    def __init__(self, sample: object) -> None:
+        """Take the frame in a PyGObject `Gst.Sample`."""
+        gst = sys.modules.get("gi.repository.Gst")
+        if gst and isinstance(sample, gst.Sample):
+            sample = _native.Sample.from_boxed(sample)
+        if not isinstance(sample, _native.Sample):
+            raise TypeError(f"a Gst.Sample is needed, not a {type(sample).__name__}")
+        self._sample = sample
+
+    def _view(self) -> _native.View:
+        view = self._sample.whole
+        if view is None:
+            shapes = [plane.shape for plane in self.planes]
+            raise BufferError(
+                f"this {self.format} frame is not one array: take its planes, of the shapes {shapes}, "
+                "from frame.planes, or convert it to RGB"
+            )
+        return view
+
+    @property
+    def planes(self) -> tuple[Plane, ...]:
+        return tuple(map(Plane, self._sample.planes))
+
+    @property
+    def caps(self) -> str:
+        return self._sample.caps
+
+    @property
+    def format(self) -> str | None:
+        """The pixel format, or None for a batch."""
+        return self._sample.format
+
+    @property
+    def pts(self) -> int | None:
+        """The timestamp, in nanoseconds."""
+        return self._sample.pts
+
+    @property
+    def slots(self) -> tuple[Slot, ...]:
+        """What each slot of a `cudatensor` batch holds. Empty for a video frame."""
+        return tuple(map(_slot, self._sample.slots))
+
+    def __repr__(self) -> str:
+        return f"<gstcuda.Frame pts={self.pts} {self.caps}>"

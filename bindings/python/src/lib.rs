@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: MPL-2.0
+//! `gstcuda._native`, under the typed classes of the `gstcuda` package.
+
+mod array;
+mod dlpack;
+mod pipeline;
+mod plugin;
+mod sample;
+
+use gst::glib;
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+
+pyo3::create_exception!(gstcuda, Error, PyRuntimeError, "A failure of a pipeline or of the GPU.");
+
+fn raised(error: glib::Error) -> PyErr {
+    let text = error.message().to_owned();
+    if error.matches(gst::StreamError::Format) { PyValueError::new_err(text) } else { Error::new_err(text) }
+}
+
+#[pyfunction]
+fn register(py: Python) -> PyResult<()> {
+    py.detach(|| plugin::get().map(drop))
+}
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::{Error, pipeline::Pipeline, register, sample::Sample, sample::View};
+}

@@ -1,0 +1,105 @@
+# SPDX-License-Identifier: MPL-2.0
+"""Errors, signals, threads, and other users of GStreamer in the process."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import threading
+
+import gstcuda
+import pytest
+
+IDLE = "appsrc caps=video/x-raw,format=RGB,width=8,height=8 ! cudaconvert"
+ONE_FRAME = "videotestsrc num-buffers=1 ! video/x-raw,format=RGB,width=8,height=6 ! rscudaupload"
+
+
+def run(script, **environment):
+    command = [sys.executable, "-c", textwrap.dedent(script)]
+    environment = {**os.environ, "G_DEBUG": "fatal-warnings", **environment}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120, check=False)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()
+
+
+def test_failures_become_exceptions():
+    with pytest.raises(ValueError, match="nosuchelement"):
+        gstcuda.Pipeline("videotestsrc ! nosuchelement")
+    with pytest.raises(gstcuda.Error, match="missing.mp4"):
+        gstcuda.Pipeline("filesrc location=missing.mp4 ! fakesink")
+    with pytest.raises(gstcuda.Error, match="no CUDA device 99"):
+        gstcuda.Pipeline(ONE_FRAME, device=99)
+    with pytest.raises(gstcuda.Error, match="breaks"):
+        list(gstcuda.Pipeline("videotestsrc ! identity name=breaks error-after=3 ! cudaupload"))
+    with pytest.raises(ValueError, match="nothing in CUDA device memory"):
+        gstcuda.Pipeline("videotestsrc")
+    with pytest.raises(TimeoutError):
+        gstcuda.Pipeline(IDLE).pull(timeout=0)
+
+
+def test_another_thread_runs_during_a_wait_and_can_end_it():
+    pipeline = gstcuda.Pipeline(IDLE)
+    threading.Timer(0.05, pipeline.close).start()
+    assert pipeline.pull(timeout=60) is None
+
+
+def test_ctrl_c_interrupts_a_wait():
+    script = f"""
+        import gstcuda, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        pipeline = gstcuda.Pipeline({IDLE!r})
+        try:
+            threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+            pipeline.pull()
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    assert run(script) == "interrupted"
+
+
+def test_the_interpreter_may_exit_with_everything_running():
+    script = """
+        import gstcuda
+        pipeline = gstcuda.Pipeline("videotestsrc ! cudaupload ! cudatensor width=8 height=8")
+        capsule = pipeline.pull().__dlpack__()
+        print("done")
+    """
+    assert run(script) == "done"
+
+
+@pytest.mark.parametrize("first", ["installed", "wheel", "wheel alone"])
+def test_the_wheel_and_an_installed_plugin_share_a_process(first, tmp_path):
+    folders = os.environ.get("GST_PLUGIN_PATH", "").split(":")
+    plugins = [path for folder in folders if os.path.exists(path := os.path.join(folder, "libgstrscuda.so"))]
+    if not plugins:
+        pytest.skip("the plugin is not on GST_PLUGIN_PATH")
+    load = f"assert gst.gst_plugin_load_file({plugins[0].encode()!r}, None)"
+    script = f"""
+        import ctypes, gstcuda
+        gst = ctypes.CDLL("libgstreamer-1.0.so.0")
+        gst.gst_init(None, None)
+        gst.gst_plugin_load_file.restype = ctypes.c_void_p
+        {load if first == "installed" else ""}
+        print(gstcuda.Pipeline({ONE_FRAME!r}).pull().shape)
+        {load if first == "wheel" else ""}
+        print(gstcuda.Pipeline({ONE_FRAME!r} + " ! cudatensor width=2 height=2").pull().shape)
+    """
+    alone = {"GST_PLUGIN_PATH": "", "GST_REGISTRY": str(tmp_path / "registry")} if first == "wheel alone" else {}
+    assert run(script, **alone).splitlines() == ["(6, 8, 3)", "(1, 3, 2, 2)"]
+
+
+def test_a_pygobject_sample_is_accepted():
+    pytest.importorskip("gi")
+    script = f"""
+        import gi, gstcuda
+        gi.require_version("Gst", "1.0")
+        from gi.repository import Gst
+        Gst.init(None)
+        gstcuda.register()
+        pipeline = Gst.parse_launch({ONE_FRAME!r} + " ! appsink name=sink caps=video/x-raw(memory:CUDAMemory)")
+        pipeline.set_state(Gst.State.PLAYING)
+        frame = gstcuda.Frame(pipeline.get_by_name("sink").emit("pull-sample"))
+        pipeline.set_state(Gst.State.NULL)
+        print(frame.shape)
+    """
+    assert run(script) == "(6, 8, 3)"
