@@ -25,6 +25,6 @@ import('pkgconfig').generate(
   description: 'Exchanges frames in CUDA memory with GStreamer pipelines',
   subdirs: 'gstrscuda',
   requires: 'gstreamer-1.0 >= 1.22',
-  libraries: ['-L${libdir}/gstreamer-1.0', '-Wl,-rpath,${libdir}/gstreamer-1.0', '-lgstrscuda'],
-  variables: ['libdir=${prefix}' / get_option('libdir')],
+  libraries: ['-L${plugindir}', '-Wl,-rpath,${plugindir}', '-lgstrscuda'],
+  variables: ['plugindir=' + '${prefix}' / get_option('libdir') / 'gstreamer-1.0'],
 )

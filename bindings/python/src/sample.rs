@@ -100,9 +100,7 @@ impl Sample {
                  put rscudaupload after the decoder, which then shares that one",
             ));
         }
-        let crop =
-            buffer.meta::<gst_video::VideoMeta>().filter(|_| buffer.meta::<gst_video::VideoCropMeta>().is_some());
-        if crop.is_some() {
+        if buffer.meta::<gst_video::VideoCropMeta>().is_some() {
             return Err(PyValueError::new_err(
                 "the frame has a crop that is still to be applied: put cudaconvert before the sink",
             ));
