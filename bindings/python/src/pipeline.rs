@@ -104,7 +104,7 @@ fn parse(description: &str) -> PyResult<gst::Pipeline> {
         pipeline.add(&element).map(|()| pipeline).map_err(invalid)
     })?;
     if let Some(pad) = pipeline.find_unlinked_pad(gst::PadDirection::Src) {
-        if !pad.query_caps(None).can_intersect(&device_caps()?) {
+        if !pad.query_caps(None).can_intersect(device_caps()?.as_ref()) {
             return Err(invalid(format!(
                 "{} gives nothing in CUDA device memory: put cudaupload after it",
                 pad.path_string()

@@ -53,10 +53,7 @@ impl Rig {
     }
 
     fn pull(&self) -> Batch {
-        let sample = self
-            .sink
-            .try_pull_sample(PATIENCE)
-            .unwrap_or_else(|| panic!("no batch: {}", self.error()));
+        let sample = self.sink.try_pull_sample(PATIENCE).unwrap_or_else(|| panic!("no batch: {}", self.error()));
         let buffer = sample.buffer().unwrap();
         let meta = gst::meta::CustomMeta::from_buffer(buffer, "GstRsCudaBatchMeta").unwrap();
         let slots =
