@@ -11,6 +11,7 @@ mod driver;
 mod fence;
 #[cfg(feature = "gl")]
 mod graphics;
+mod inspect;
 mod memory;
 mod module;
 mod pace;

@@ -2,9 +2,11 @@
 
 //! One suite for the GPU and the simulator. `TEST_SEED` replays a run's random choices.
 
+mod api;
 mod interop;
 mod picture;
 mod reference;
 mod robust;
 mod support;
+mod tensor;
 mod transfer;

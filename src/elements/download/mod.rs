@@ -6,6 +6,7 @@
 //! ```
 
 mod imp;
+mod tensors;
 #[cfg(feature = "gl")]
 mod to_gl;
 
