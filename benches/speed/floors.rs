@@ -42,6 +42,8 @@ impl Floors {
 
     /// Microseconds for one of `count` calls that queue work: the median of three runs.
     pub fn time(&self, count: usize, queue: impl Fn(usize)) -> f64 {
+        // nvcodec leaves its own context current.
+        self.context.bind_to_thread().unwrap();
         let run = |count| {
             let start = Instant::now();
             (0..count).for_each(&queue);

@@ -55,7 +55,6 @@ pub fn measure(floors: &mut Floors) -> (String, String) {
             let start = std::time::Instant::now();
             chain.run_on_device(100);
             let time = start.elapsed().as_secs_f64() * 1e4;
-            floors.context.bind_to_thread().unwrap();
             let floor = floors.kernel(bytes((source, UHD)), bytes((target, UHD)));
             results.push((time / floor, source, target, time, floor));
         });

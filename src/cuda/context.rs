@@ -133,6 +133,13 @@ impl Context {
         self.raw() == other.raw()
     }
 
+    /// Whether a kernel can start before the one ahead of it has ended, as it can from Hopper on.
+    pub fn overlaps_launches(&self) -> Result<bool> {
+        let major = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
+        // SAFETY: takes no pointer but its result.
+        Ok(unsafe { fetch!(cuDeviceGetAttribute(major, self.handle.device)) }? >= 9)
+    }
+
     /// Whether a copy from `other` can stay off the host.
     pub fn reaches(&self, other: &Context) -> Result<bool> {
         let (own, other) = (self.handle.device, other.handle.device);

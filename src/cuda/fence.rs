@@ -28,8 +28,7 @@ pub struct Event {
 impl Event {
     /// Marks what `stream` holds now.
     fn record(stream: &Stream, timed: bool) -> Result<Event> {
-        use sys::CUevent_flags::{CU_EVENT_BLOCKING_SYNC, CU_EVENT_DISABLE_TIMING};
-        let flags = CU_EVENT_BLOCKING_SYNC as u32 | if timed { 0 } else { CU_EVENT_DISABLE_TIMING as u32 };
+        let flags = if timed { 0 } else { sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32 };
         let spare = if timed { None } else { stream.context.spare_events.lock().pop() };
         let own = |raw| Event {
             context: stream.context.clone(),
@@ -185,12 +184,14 @@ impl Fence {
     pub fn sync(&self) -> Result<()> {
         if !self.has_passed() {
             let event = self.0.wanted_event()?;
-            // SAFETY: the event is alive.
-            let sleep = || event.context.with(|| unsafe { call!(cuEventSynchronize(event.raw.0)) });
-            event.pace.wait(event.recorded, || event.is_done(), sleep)?;
+            event.pace.wait(event.recorded, || event.is_done())?;
             self.0.done.store(true, Ordering::Release);
         }
         Ok(())
+    }
+
+    pub fn is_pending_on(&self, stream: &Stream) -> bool {
+        self.0.stream_id == stream.id && !self.has_passed()
     }
 
     /// Whether this fence, being the later, makes `earlier` redundant.

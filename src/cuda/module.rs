@@ -13,6 +13,8 @@ pub struct Geometry {
     pub blocks: [u32; 2],
     pub threads: [u32; 2],
     pub shared_bytes: u32,
+    /// The kernel may start while the one before it ends, and waits for that one itself before it writes.
+    pub overlaps: bool,
 }
 
 /// A module with one kernel, which takes one structure by value.
@@ -40,8 +42,35 @@ impl Module {
     /// # Safety
     /// `P` is the kernel's parameter, and all that the kernel touches lives until it has run.
     pub unsafe fn launch<P>(&self, stream: &Stream, geometry: &Geometry, parameter: &P) -> Result<()> {
-        let Geometry { blocks: [across, down], threads: [x, y], shared_bytes } = *geometry;
+        let Geometry { blocks: [across, down], threads: [x, y], shared_bytes, overlaps } = *geometry;
         let mut arguments = [std::ptr::from_ref(parameter) as *mut c_void];
+        if overlaps {
+            // SAFETY: zero is a valid value of every field.
+            let mut attribute: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };
+            attribute.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+            attribute.value.programmaticStreamSerializationAllowed = 1;
+            let config = sys::CUlaunchConfig {
+                gridDimX: across,
+                gridDimY: down,
+                gridDimZ: 1,
+                blockDimX: x,
+                blockDimY: y,
+                blockDimZ: 1,
+                sharedMemBytes: shared_bytes,
+                hStream: stream.raw.0,
+                attrs: &raw mut attribute,
+                numAttrs: 1,
+            };
+            // SAFETY: as below.
+            return self.context.with(|| unsafe {
+                call!(cuLaunchKernelEx(
+                    &raw const config,
+                    self.function.0,
+                    arguments.as_mut_ptr(),
+                    std::ptr::null_mut()
+                ))
+            });
+        }
         // SAFETY: the caller's promise. The driver copies the parameter before it returns.
         self.context.with(|| unsafe {
             call!(cuLaunchKernel(

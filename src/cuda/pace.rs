@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: MPL-2.0
-//! Wakes the CPU when an event fires, at little cost.
+//! Waits for an event by sleeping on timers.
 //!
-//! The driver's sleeping wait wakes through an interrupt and a second thread, which in a virtual
-//! machine can take a third as long as a 4K download. But a stream does the same work for each frame.
-//! So a wait sleeps on a timer until just before the event is due and polls for a moment, and only
-//! an event that is late is left to the driver.
+//! The driver's own sleeping wait needs an interrupt and a second thread for every event, waited for
+//! or not, and in a virtual machine it wakes a third of a 4K download late. But a stream does the same
+//! work for each frame. So a wait sleeps until just before the event is due, and polls for a moment.
 
 use std::time::{Duration, Instant};
 
@@ -12,18 +11,22 @@ use parking_lot::Mutex;
 
 use super::Result;
 
-const LONGEST_POLL: Duration = Duration::from_micros(40);
+const LONGEST_POLL: Duration = Duration::from_micros(25);
 /// The polling to aim for, and the first step back after sleeping too long.
-const MARGIN: Duration = Duration::from_micros(8);
-/// Beside a longer wait the driver's delay is small, and a wrong guess would not be.
-const LONGEST_NAP: Duration = Duration::from_millis(4);
+const MARGIN: Duration = Duration::from_micros(6);
+/// A late event is looked at again after an eighth of the wait so far, within these limits.
+const RECHECK: [Duration; 2] = [Duration::from_micros(10), Duration::from_millis(2)];
+/// Beside a longer wait those rechecks lose little, and a wrong guess would lose a lot.
+const LONGEST_NAP: Duration = Duration::from_millis(8);
 
 #[derive(Clone, Copy, Default)]
 struct Guess {
-    /// From an event's record until the time to wake.
-    due: Duration,
+    /// From an event's record until the time to wake, by the last two waits. The sooner counts.
+    due: [Duration; 2],
+    /// How late a timer wakes.
+    lag: Duration,
     /// How many waits in a row have slept too long.
-    late: u32,
+    overslept: u32,
 }
 
 /// What one stream's waits have learnt.
@@ -31,35 +34,30 @@ struct Guess {
 pub(super) struct Pace(Mutex<Guess>);
 
 impl Pace {
-    pub fn wait(
-        &self,
-        recorded: Instant,
-        is_done: impl Fn() -> Result<bool>,
-        sleep: impl FnOnce() -> Result<()>,
-    ) -> Result<()> {
+    pub fn wait(&self, recorded: Instant, is_done: impl Fn() -> Result<bool>) -> Result<()> {
         if is_done()? {
             return Ok(());
         }
-        let Guess { due, late } = *self.0.lock();
-        let nap = due.saturating_sub(recorded.elapsed());
-        std::thread::sleep(nap);
-        let woken = Instant::now();
-        let mut guess = Guess { due: due.saturating_sub(MARGIN * (1 << late.min(10))), late: late + 1 };
-        if !is_done()? {
-            let mut done = is_done()?;
-            while !done && due < LONGEST_NAP && woken.elapsed() < LONGEST_POLL {
-                done = is_done()?;
-            }
-            let start = if nap.is_zero() { woken - recorded } else { due };
-            let due = if done {
-                (start + woken.elapsed() / 2).saturating_sub(MARGIN / 2)
-            } else {
-                sleep()?;
-                (start + LONGEST_POLL).max(recorded.elapsed() / 2)
-            };
-            guess = Guess { due: due.min(LONGEST_NAP), late: 0 };
+        let (mut guess, start) = (*self.0.lock(), Instant::now());
+        let due = guess.due[0].min(guess.due[1]);
+        let nap = due.saturating_sub(start - recorded + guess.lag);
+        if !nap.is_zero() {
+            std::thread::sleep(nap);
+            guess.lag = (guess.lag * 7 + start.elapsed().saturating_sub(nap).min(LONGEST_POLL * 8)) / 8;
         }
-        *self.0.lock() = guess;
+
+        let (woken, mut last_miss) = (Instant::now(), None);
+        while !is_done()? {
+            let now = *last_miss.insert(Instant::now());
+            if now - woken > LONGEST_POLL {
+                std::thread::sleep(((now - start) / 8).clamp(RECHECK[0], RECHECK[1]));
+            }
+        }
+        let (next, overslept) = match last_miss {
+            Some(miss) => ((miss - recorded).saturating_sub(MARGIN).min(LONGEST_NAP), 0),
+            None => (due.saturating_sub(MARGIN * (1 << guess.overslept.min(10))), guess.overslept + 1),
+        };
+        *self.0.lock() = Guess { due: [next, guess.due[0]], overslept, ..guess };
         Ok(())
     }
 }

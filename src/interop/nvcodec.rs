@@ -177,6 +177,15 @@ impl Library for Shared {
         &self.object
     }
 
+    fn context_value(&self) -> glib::SendValue {
+        let mut value = glib::Value::from_type(self.library.context_type);
+        // SAFETY: the object is of that type, and a GstObject may go to any thread.
+        unsafe {
+            glib::gobject_ffi::g_value_set_object(value.to_glib_none_mut().0, self.object.as_ptr().cast());
+            value.into_send_value()
+        }
+    }
+
     fn wrap(&self, info: &VideoInfo, address: u64) -> Result<gst::Memory> {
         /// Without a function to call, the library would free the pointer.
         unsafe extern "C" fn keep(_: *mut c_void) {}

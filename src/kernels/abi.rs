@@ -3,6 +3,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::Setting;
 use crate::video::colour::Affine;
 use crate::video::format::{self, ALPHA, CHANNELS, Format};
 use crate::video::light::{self, Curve, ToneMapping};
@@ -159,10 +160,11 @@ pub struct Conversion {
     bias: [f32; 3],
     dither: [f32; 3],
     bordered: u32,
+    overlaps: u32,
 }
 
 impl Conversion {
-    pub fn new(step: &Step, cell_width: u32, target_alignment: u32) -> Self {
+    pub fn new(step: &Step, cell_width: u32, setting: &Setting) -> Self {
         let (source, target) = (&step.source, &step.target);
         let share = [0, 1, 2].map(|c| target.format.channels[c].largest().recip());
         let matrix = Affine::scaling([SUM_UNIT.recip(); 3]).then(&step.recolour.matrix);
@@ -174,7 +176,7 @@ impl Conversion {
         let black = source.colour.encode(&source.format).apply([0.0; 3]);
         Conversion {
             source: Packing::new(&source.format, cell_width, 16),
-            target: Packing::new(&target.format, cell_width, target_alignment),
+            target: Packing::new(&target.format, cell_width, setting.target_alignment),
             needs: step.needs(),
             matrix: narrow(&matrix),
             light,
@@ -187,6 +189,7 @@ impl Conversion {
             bias: target.floats.map(|floats| floats.bias.map(|k| k as f32)).unwrap_or_default(),
             dither: share.map(|step| if dithers { (step / 64.0) as f32 } else { 0.0 }),
             bordered: step.has_borders().into(),
+            overlaps: setting.overlaps.into(),
         }
     }
 }

@@ -124,6 +124,7 @@ template <int WIDTH, int WORDS> struct Window {
 
 template <int WIDTH, int WORDS> DEVICE void convert_direct(const Params &p) {
   const Spec &spec = specialisation<Spec>();
+  if (spec.conversion.overlaps) admit_next_launch();
   const int column = block_x() * 64 + thread_x(), cell_row = block_y() * 4 + thread_y();
   if (column >= p.columns || cell_row >= p.rows) return;
 

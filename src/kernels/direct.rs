@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::abi::{self, Conversion, Output, WEIGHT_SCALE};
 use super::view::{Channels, View};
-use super::{Kernel, Result, Setting, template};
+use super::{Kernel, Result, Setting};
 use crate::cuda::{Geometry, Stream};
 use crate::video::filter::Window;
 use crate::video::format::{CHANNELS, Format};
@@ -95,11 +95,15 @@ impl Direct {
         let width = cell_width([format, &step.target.format]);
         let rows = 2 << u32::from(step.field.is_some());
         let moves = step.placement.scales() || step.has_borders() || step.placement.orientation != Default::default();
-        if moves || step.target.floats.is_some() || crop.start[0] % width != 0 || crop.start[1] % rows != 0 {
+        if moves
+            || step.target.floats.is_some()
+            || !crop.start[0].is_multiple_of(width)
+            || !crop.start[1].is_multiple_of(rows)
+        {
             return Ok(None);
         }
 
-        let conversion = Conversion::new(step, width, setting.target_alignment);
+        let conversion = Conversion::new(step, width, setting);
         let size = Channels::new(&step.target, step.field).size();
         let cells = [size[0].div_ceil(width), size[1].div_ceil(2)];
         let mut corner = [[0; 2]; CHANNELS];
@@ -118,13 +122,18 @@ impl Direct {
         let (Some(luma), Some(chroma)) = (filter(step, 0), filter(step, 1)) else { return Ok(None) };
 
         let template = match width {
-            4 => template!("direct4"),
-            8 => template!("direct8"),
-            _ => template!("direct12"),
+            4 => &super::DIRECT4,
+            8 => &super::DIRECT8,
+            _ => &super::DIRECT12,
         };
-        let geometry =
-            Geometry { blocks: [0, 1].map(|a| cells[a].div_ceil(THREADS[a])), threads: THREADS, shared_bytes: 0 };
-        let ragged = u32::from(size[0] % width != 0 && (format.is_subsampled() || step.target.format.is_subsampled()));
+        let geometry = Geometry {
+            blocks: [0, 1].map(|a| cells[a].div_ceil(THREADS[a])),
+            threads: THREADS,
+            shared_bytes: 0,
+            overlaps: setting.overlaps,
+        };
+        let ragged =
+            u32::from(!size[0].is_multiple_of(width) && (format.is_subsampled() || step.target.format.is_subsampled()));
         let kernel =
             Kernel::new(setting, step, template, &Spec { conversion, filter: [luma, chroma], ragged }, geometry)?;
         let source = Channels::new(&Picture { size: crop.size, ..step.source }, step.field);

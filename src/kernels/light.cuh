@@ -28,20 +28,24 @@ struct Light {
 
 constexpr float PQ_WHITE = 203.0f / 10000, HLG_WHITE = 203.0f / 1000, HLG_GAMMA = 1.2f;
 constexpr float PQ_M1 = 2610.0f / 16384, PQ_M2 = 2523.0f / 32;
-constexpr float PQ_C1 = 3424.0f / 4096, PQ_C2 = 2413.0f / 128, PQ_C3 = 2392.0f / 128;
+constexpr float PQ_C3 = 2392.0f / 128, PQ_SPAN = 21.0f / 128; // 1 - c1, and c2 - c3
 constexpr float HLG_A = 0.17883277f, HLG_B = 0.28466892f, HLG_C = 0.55991073f, LN2 = 0.69314718f;
 constexpr float TINY = 1e-20f;
 
 DEVICE float power(float x, float exponent) { return fast_exp2(fast_log2(x) * exponent); }
 
+// In both directions the standard's formula takes a number close to 1 to the power of 79, and
+// subtracts such numbers. These work with the distance from 1 instead, by series.
 DEVICE float from_pq(float signal) {
-  float p = power(signal, 1 / PQ_M2);
-  return power(fast_divide(maximum(p - PQ_C1, 0), fused(-PQ_C3, p, PQ_C2)), 1 / PQ_M1) * (1 / PQ_WHITE);
+  const float z = minimum(fast_log2(signal) * (-LN2 / PQ_M2), 0.2f);
+  const float q = z * fused(z, fused(z, fused(z, fused(z, fused(z, -1.0f / 720, 1.0f / 120), -1.0f / 24), 1.0f / 6), -0.5f), 1);
+  return power(fast_divide(maximum(PQ_SPAN - q, 0), fused(PQ_C3, q, PQ_SPAN)), 1 / PQ_M1) * (1 / PQ_WHITE);
 }
 
 DEVICE float to_pq(float light) {
-  float p = power(light * PQ_WHITE, PQ_M1);
-  return power(fast_divide(fused(PQ_C2, p, PQ_C1), fused(PQ_C3, p, 1)), PQ_M2);
+  const float p = power(light * PQ_WHITE, PQ_M1), d = fast_divide(PQ_SPAN * (1 - p), fused(PQ_C3, p, 1));
+  const float u = fast_divide(d, 2 - d), u2 = u * u;
+  return fast_exp2(u * fused(u2, fused(u2, fused(u2, 1.0f / 7, 1.0f / 5), 1.0f / 3), 1) * (-2 * PQ_M2 / LN2));
 }
 
 DEVICE float decode(const Transfer &t, float signal) {

@@ -30,14 +30,26 @@ type Result<T> = std::result::Result<T, Error>;
 /// Gives a texture object over one of the source's planes, which lives as long as the frame.
 pub type Textures<'a> = &'a dyn Fn(usize, &TextureShape) -> cuda::Result<u64>;
 
-macro_rules! template {
-    ($name:literal) => {{
-        static TEMPLATE: $crate::kernels::ptx::Template =
-            $crate::kernels::ptx::Template::new($name, include_str!(concat!(env!("OUT_DIR"), "/", $name, ".ptx")));
-        &TEMPLATE
-    }};
+macro_rules! templates {
+    ($($constant:ident = $name:literal,)*) => {
+        $(static $constant: ptx::Template = ptx::Template::new($name, include_str!(concat!(env!("OUT_DIR"), "/", $name, ".ptx")));)*
+    };
 }
-use template;
+
+templates! {
+    DIRECT4 = "direct4",
+    DIRECT8 = "direct8",
+    DIRECT12 = "direct12",
+    RESAMPLE4 = "resample4",
+    RESAMPLE12 = "resample12",
+    SAMPLE = "sample",
+}
+
+/// Does ahead of the first frame what need not wait for its caps. Only the first call takes time.
+pub fn prepare(context: &Context, stream: &Arc<Stream>) -> cuda::Result<()> {
+    [&DIRECT4, &DIRECT8, &RESAMPLE4, &SAMPLE].into_iter().for_each(ptx::Template::prepare);
+    Scratch::new(context, stream, 1).map(drop)
+}
 
 /// Which kernel made a frame.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,11 +64,13 @@ fn passes(step: &Step) -> impl Iterator<Item = (usize, usize)> {
     [(0, 0), (0, 1), (1, 0), (1, 1)].into_iter().filter(|&(grid, class)| step.members(grid, class).next().is_some())
 }
 
+#[derive(Clone, Copy)]
 struct Setting<'a> {
     context: &'a Context,
     stream: &'a Arc<Stream>,
     source_alignment: u32,
     target_alignment: u32,
+    overlaps: bool,
 }
 
 /// What the three kinds of launch have in common.
@@ -76,7 +90,9 @@ impl Kernel {
         geometry: Geometry,
     ) -> Result<Self> {
         let constants = bytemuck::cast_slice(std::slice::from_ref(spec));
-        let ptx = || template.specialise(constants).map_err(|reason| Error::Template(template.name, reason));
+        let ptx = || {
+            template.specialise(constants, geometry.overlaps).map_err(|reason| Error::Template(template.name, reason))
+        };
         let module = setting.context.module(template.name, constants, ptx)?;
         Ok(Kernel {
             module,
@@ -105,6 +121,7 @@ struct Fit {
     /// For each plane of the source, how its rows lie on a texture's alignment, and the room in the last.
     source: Planes<(u32, u32, usize)>,
     textures: bool,
+    settled: bool,
     target_alignment: u32,
 }
 
@@ -122,7 +139,7 @@ impl Stage {
         context: &Context,
         stream: &Arc<Stream>,
         source: &View,
-        textures: bool,
+        [textures, settled]: [bool; 2],
         target: &View,
     ) -> Result<&Launch> {
         let aligned = |value: u64| (value | 512).trailing_zeros();
@@ -132,6 +149,7 @@ impl Stage {
                 .map(|plane| (aligned(plane.address), plane.pitch as u32, plane.room.min(plane.pitch + 96)))
                 .collect(),
             textures,
+            settled,
             target_alignment: view::alignment(target),
         };
         if let Some(index) = self.launches.iter().position(|(known, _)| *known == fit) {
@@ -142,6 +160,7 @@ impl Stage {
             stream,
             source_alignment: view::alignment(source),
             target_alignment: fit.target_alignment,
+            overlaps: settled && context.overlaps_launches()?,
         };
         let launch = if let Some(direct) = direct::Direct::new(&setting, &self.step, source)? {
             Launch::Direct(direct.into())
@@ -185,11 +204,11 @@ impl Converter {
         })
     }
 
-    /// Queues the conversion of one frame.
+    /// Queues the conversion of one frame. `settled` says that no unfinished kernel of this stream writes the source.
     ///
     /// # Safety
     /// The views are frames of the plan's pictures, in this context, and stay so until the work is done.
-    pub unsafe fn run(&mut self, source: &View, textures: Textures, target: &View) -> Result<Path> {
+    pub unsafe fn run(&mut self, source: &View, settled: bool, textures: Textures, target: &View) -> Result<Path> {
         let (context, stream) = (&self.context, &self.stream);
         let wide = self.wide.as_ref().map(|(_, view)| view);
         let first = self.widening.iter_mut().map(|stage| (stage, source, wide.unwrap_or(target)));
@@ -198,7 +217,7 @@ impl Converter {
         for (stage, source, target) in first.chain(last) {
             // SAFETY: the caller's promise, and the scratch frame is freed in the stream's order.
             path = unsafe {
-                match stage.launch(context, stream, source, wide.is_none(), target)? {
+                match stage.launch(context, stream, source, [wide.is_none(), settled && wide.is_none()], target)? {
                     Launch::Direct(kernel) => kernel.launch(stream, source, target).map(|()| Path::Direct),
                     Launch::Texture(kernel) => kernel.launch(stream, source, textures, target).map(|()| Path::Texture),
                     Launch::Separable(kernel) => kernel.launch(stream, source, target).map(|()| Path::Separable),

@@ -24,6 +24,7 @@ struct Conversion {
   float gain[3], bias[3];
   float dither[3]; // a 64th of a step, or 0
   u32 bordered;
+  u32 overlaps; // the launch starts while the previous frame's ends, which may have had the same output
 };
 
 struct Output {
@@ -105,6 +106,7 @@ DEVICE void write_cell(const Conversion &spec, const Output &out, const Cell<WID
       }
     }
 
+    if (spec.overlaps && r == 0) await_previous_launch();
     Row<WORDS> row = {};
     UNROLL for (int c = 0; c < CHANNELS; c++) {
       const Channel &channel = target.channel[c];

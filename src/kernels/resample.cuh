@@ -5,10 +5,10 @@
 #pragma once
 #include "output.cuh"
 
+constexpr int THREADS = 256;
 // Lines that a thread filters together, so that they share each weight and their loads overlap.
 constexpr int BATCH = 4;
 constexpr int MOST_ROUNDS = 6;
-#define THREADS (int)spec.threads
 
 struct Spec {
   Conversion conversion;
@@ -19,7 +19,6 @@ struct Spec {
   u32 misaligned; // the source's units are not at their natural alignment
   u32 spills;     // the lines are in global memory, being too many for shared memory
   u32 stages;     // the source is copied to shared memory first
-  u32 threads;
   // For that: 16-byte chunks in a row of the copy, and chunks that a thread copies.
   u32 chunks[GRIDS][CLASSES], rounds[GRIDS][CLASSES];
 };
@@ -119,7 +118,9 @@ template <int WIDTH> struct Resampler {
                          : rows.at(first * (channel.step / 8), y) + unit_offset(source, c, 0) + (u64)t * (channel.step / 8);
       if (!loaded && spec.stages) {
         const u32 pitch = spec.chunks[g][k] * 16, corner = staged(c) - area.y.x * pitch - area.x.x;
-        unit = load_shared_unit(corner + y * pitch + unit_offset(source, c, x), channel.unit);
+        const u32 along = spec.transposes ? pitch : channel.step / 8;
+        const u32 origin = corner + (spec.transposes ? first * pitch + unit_offset(source, c, line) : line * pitch + unit_offset(source, c, first));
+        unit = load_shared_unit(source.triples ? corner + y * pitch + unit_offset(source, c, x) : origin + t * along, channel.unit);
       } else if (!loaded) {
         unit = read_unit(channel, at);
       }
@@ -211,6 +212,7 @@ template <int WIDTH> struct Resampler {
 template <int WIDTH, int WORDS> DEVICE void convert_resampled(const Params &p) {
   const Spec &spec = specialisation<Spec>();
   const Conversion &conversion = spec.conversion;
+  if (conversion.overlaps) admit_next_launch();
   const int width = WIDTH << spec.cells_log2, tile_row = p.first_tile_row + block_y();
   const int left = block_x() * width, top = tile_row * p.tile_height;
   const bool blank = conversion.bordered && (left >= p.output.right || left + width <= p.output.left ||

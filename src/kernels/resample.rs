@@ -4,9 +4,9 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::abi::{self, Conversion, Output, Passes};
-use super::tile::{Pass, Tile};
+use super::tile::{Pass, THREADS, Tile};
 use super::view::{Channels, View};
-use super::{Kernel, Result, Setting, passes, template};
+use super::{Kernel, Result, Setting, passes};
 use crate::cuda::{Geometry, Scratch, Stream};
 use crate::video::format::CHANNELS;
 use crate::video::plan::Step;
@@ -26,7 +26,6 @@ struct Spec {
     misaligned: u32,
     spills: u32,
     stages: u32,
-    threads: u32,
     chunks: Passes<u32>,
     rounds: Passes<u32>,
 }
@@ -66,7 +65,7 @@ pub struct Resample {
 impl Resample {
     pub fn new(setting: &Setting, step: &Step, view: &View) -> Result<Self> {
         let (width, template) =
-            if step.target.format.triples { (12, template!("resample12")) } else { (4, template!("resample4")) };
+            if step.target.format.triples { (12, &super::RESAMPLE12) } else { (4, &super::RESAMPLE4) };
         let frame = Channels::new(&step.target, step.field).size();
         let passes: Vec<Pass> = passes(step).map(|(grid, class)| Pass::new(step, grid, class, frame)).collect();
         let format = &step.source.format;
@@ -81,7 +80,9 @@ impl Resample {
             setting.source_alignment == 16 && view.iter().enumerate().all(whole_chunks),
         );
 
-        let conversion = Conversion::new(step, width, setting.target_alignment);
+        // A spilled tile writes long before it would wait.
+        let setting = &Setting { overlaps: setting.overlaps && !tile.spills(), ..*setting };
+        let conversion = Conversion::new(step, width, setting);
         let mut spec = Spec {
             conversion,
             cells_log2: tile.cells_log2,
@@ -90,7 +91,6 @@ impl Resample {
             spills: tile.spills().into(),
             ragged: tile.ragged.into(),
             stages: tile.stages.into(),
-            threads: tile.threads,
             ..Zeroable::zeroed()
         };
         let mut params = Params {
@@ -120,7 +120,12 @@ impl Resample {
             .flat_map(|pass| &mut pass.addresses)
             .for_each(|offset| *offset += tables.address());
 
-        let mut geometry = Geometry { blocks: tile.count, threads: [spec.threads, 1], shared_bytes: tile.bytes };
+        let mut geometry = Geometry {
+            blocks: tile.count,
+            threads: [THREADS, 1],
+            shared_bytes: tile.bytes,
+            overlaps: setting.overlaps,
+        };
         let mut spill = None;
         if tile.spills() {
             let row = tile.count[0] as usize * tile.bytes as usize;

@@ -19,6 +19,7 @@ struct Params {
 KERNEL void sample(Params p) {
   const Spec &spec = specialisation<Spec>();
   const Conversion &conversion = spec.conversion;
+  if (conversion.overlaps) admit_next_launch();
   const int column = block_x() * 32 + thread_x(), cell_row = block_y() * 4 + thread_y();
   if (column >= p.columns || cell_row >= p.rows) return;
 

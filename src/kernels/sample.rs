@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::abi::{Conversion, Output, Passes};
 use super::view::{Channels, View};
-use super::{Kernel, Result, Setting, Textures, passes, template};
+use super::{Kernel, Result, Setting, Textures, passes};
 use crate::cuda::{Geometry, Scratch, Stream, TextureShape};
 use crate::video::filter::Table;
 use crate::video::format::{CHANNELS, Format};
@@ -73,9 +73,6 @@ pub struct Sample {
 impl Sample {
     /// `None` if the step or the source's layout needs another kernel.
     pub fn new(setting: &Setting, step: &Step, view: &View) -> Result<Option<Self>> {
-        if std::env::var("TUNE_NOTEX").is_ok() {
-            return Ok(None);
-        } // TUNE
         let (format, target) = (step.source.format, &step.target);
         let source = Channels::new(&step.source, step.field);
         let one_texel = |plane, step| format.present().all(|(_, other)| other.plane != plane || other.step == step);
@@ -104,11 +101,15 @@ impl Sample {
         let tables = Scratch::holding(setting.context, setting.stream, &words)?;
         let coordinates = offsets.map(|axis| axis.map(|grid| grid.map(|offset| tables.address() + offset)));
 
-        let conversion = Conversion::new(step, CELL[0], setting.target_alignment);
+        let conversion = Conversion::new(step, CELL[0], setting);
         let spec = Spec { conversion, transposes: step.placement.orientation.transposes.into() };
-        let geometry =
-            Geometry { blocks: [0, 1].map(|a| cells[a].div_ceil(THREADS[a])), threads: THREADS, shared_bytes: 0 };
-        let kernel = Kernel::new(setting, step, template!("sample"), &spec, geometry)?;
+        let geometry = Geometry {
+            blocks: [0, 1].map(|a| cells[a].div_ceil(THREADS[a])),
+            threads: THREADS,
+            shared_bytes: 0,
+            overlaps: setting.overlaps,
+        };
+        let kernel = Kernel::new(setting, step, &super::SAMPLE, &spec, geometry)?;
         Ok(Some(Sample { kernel, format, source, coordinates, cells, _tables: tables }))
     }
 

@@ -6,9 +6,7 @@ use crate::video::filter::Table;
 use crate::video::format::Format;
 use crate::video::plan::Step;
 
-pub fn tune(name: &str, default: u32) -> u32 {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-} // TUNE
+pub const THREADS: u32 = 256;
 const BATCH: u32 = 4;
 const MOST_ROUNDS: u32 = 6;
 /// What every GPU gives a block without being asked.
@@ -85,7 +83,6 @@ pub struct Share {
 
 pub struct Tile {
     pub cells_log2: u32,
-    pub threads: u32,
     pub size: [u32; 2],
     pub count: [u32; 2],
     pub shares: Vec<Share>,
@@ -112,16 +109,7 @@ impl Tile {
         let count = [0, 1].map(|axis| frame[axis].div_ceil(size[axis]));
         let ragged = transposes
             || passes.iter().any(|pass| most(&pass.reaches(1, size, count)).next_multiple_of(BATCH) > pass.line_end);
-        let mut tile = Tile {
-            cells_log2,
-            threads: tune("TUNE_THREADS", 256),
-            size,
-            count,
-            shares: Vec::new(),
-            bytes: 0,
-            ragged,
-            stages,
-        };
+        let mut tile = Tile { cells_log2, size, count, shares: Vec::new(), bytes: 0, ragged, stages };
         for pass in passes {
             let mut share = Share { lines: pass.reaches(1, size, count), stored_at: tile.bytes, ..Share::default() };
             for [first, count] in share.lines.iter_mut().filter(|_| !ragged) {
@@ -137,7 +125,7 @@ impl Tile {
                 areas[0].iter_mut().for_each(|range| *range = pass.chunks(format, *range));
                 share.chunks = areas[0].iter().map(|[first, last]| (last - first) / 16 + 1).max().unwrap_or(1);
                 share.staged_bytes = (share.chunks * most(&areas[1])).saturating_mul(16).min(SHARED_LIMIT);
-                share.rounds = (share.staged_bytes / 16).div_ceil(tile.threads);
+                share.rounds = (share.staged_bytes / 16).div_ceil(THREADS);
                 (share.staged_at, share.areas) = (tile.bytes, areas);
                 let planes =
                     pass.members.chunk_by(|&a, &b| format.channels[a].plane == format.channels[b].plane).count();
@@ -163,15 +151,8 @@ impl Tile {
         // The planes of a pass are staged alike, which NV24's cannot be.
         let alike =
             passes.iter().all(|pass| pass.members.iter().all(|channel| step_of(channel) == step_of(&pass.members[0])));
-        let chunked = chunked && alike && tune("TUNE_STAGE", 1) == 1;
-        if let Ok(v) = std::env::var("TUNE_TILE") {
-            let (a, b) = v.split_once(',').unwrap();
-            let t = tile([a.parse().unwrap(), b.parse().unwrap()], chunked);
-            if fits(&t) {
-                return t;
-            }
-        } // TUNE
-        let shapes = [[5, 32], [4, 32], [4, 16], [4, 8], [4, 4]];
+        let chunked = chunked && alike;
+        let shapes = [[4, 64], [5, 16], [4, 16], [4, 8], [4, 4]];
         let staged = shapes.into_iter().filter(|shape| chunked && shape[1] >= 8).map(|shape| tile(shape, true));
         let mut tiles = staged.chain(shapes.into_iter().map(|shape| tile(shape, false)));
         tiles.find(|tile| fits(tile) && busy(tile)).unwrap_or_else(|| tile([4, 4], false))

@@ -17,6 +17,8 @@ use crate::cuda::{self, Fence};
 /// Work is tracked in batches. This many cover a wake-up, so the GPU never runs dry.
 const BATCHES: usize = 3;
 const BATCH_FRAMES: usize = 64;
+/// A copy counts as this many frames, since it may hold a staging buffer.
+const COPY_WEIGHT: usize = 4;
 const BATCH_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
@@ -128,7 +130,7 @@ impl Backlog {
 
     /// Notes one frame's work, which sends `copied` bytes over the bus, and holds `lent` until it is done.
     pub fn add(&mut self, fence: &Fence, copied: usize, lent: Option<&gst::Buffer>) -> Result<()> {
-        (self.frames, self.bytes) = (self.frames + 1, self.bytes + copied);
+        (self.frames, self.bytes) = (self.frames + if copied > 0 { COPY_WEIGHT } else { 1 }, self.bytes + copied);
         let closes = lent.is_some() || self.frames >= BATCH_FRAMES || self.bytes >= BATCH_BYTES;
         let settled = fence.settle(closes || copied > 0);
         if closes {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::allocator::Allocation;
 use super::{Error, Gpu, Result, Surface};
-use crate::cuda::{self, Context, Owner, Place, Rows, Stream, TextureShape};
+use crate::cuda::{self, Context, Place, Rows, Stream, TextureShape};
 use crate::kernels::{PlaneView, View};
 use crate::video::layout::{Layout, Plane, Planes};
 
@@ -25,13 +25,13 @@ pub struct Frame {
     surfaces: Planes<Arc<Surface>>,
     /// For each plane, the end of the memory that holds it.
     ends: Planes<usize>,
-    _maps: Vec<Owner>,
+    maps: Vec<Arc<gst::MappedMemory<gst::memory::Readable>>>,
 }
 
 impl Frame {
     /// Stands for a side of some work that has no fences.
     pub fn empty() -> Frame {
-        Frame { planes: Planes::new(), surfaces: Planes::new(), ends: Planes::new(), _maps: Vec::new() }
+        Frame { planes: Planes::new(), surfaces: Planes::new(), ends: Planes::new(), maps: Vec::new() }
     }
 
     /// Adds a plane that starts `offset` bytes into `surface`.
@@ -92,9 +92,24 @@ impl Frame {
             let map = memory.and_then(|memory| memory.into_mapped_memory_readable().ok());
             let map = map.ok_or_else(|| Error::Failed("the buffer's memory cannot be mapped for reading".into()))?;
             frame.planes.push(Plane { offset: map.as_ptr() as usize + offset, ..*plane });
-            frame._maps.push(Box::new(map));
+            frame.maps.push(Arc::new(map));
         }
         Ok(frame)
+    }
+
+    /// One of `count` shares of each plane's rows.
+    pub fn slice(&self, index: usize, count: usize) -> Frame {
+        let mut slice = Frame { maps: self.maps.clone(), ..Frame::empty() };
+        for (p, plane) in self.planes.iter().enumerate() {
+            let [first, end] = [index, index + 1].map(|edge| (plane.rows * edge).div_ceil(count));
+            if first < end {
+                let offset = plane.offset.wrapping_add_signed(first as isize * plane.stride);
+                slice.planes.push(Plane { offset, rows: end - first, ..*plane });
+                slice.surfaces.extend(self.surfaces.get(p).cloned());
+                slice.ends.extend(self.ends.get(p).copied());
+            }
+        }
+        slice
     }
 
     pub fn residence(&self) -> Residence<'_> {

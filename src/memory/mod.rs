@@ -72,6 +72,8 @@ impl dyn Observer + '_ {
 pub trait Library: Send + Sync {
     /// Its object for the context.
     fn context(&self) -> &gst::Object;
+    /// The same, as a value of the object's own type.
+    fn context_value(&self) -> gst::glib::SendValue;
     /// A memory of its type for the frame at `address`, from an allocator with [`allocator::hook`]s.
     fn wrap(&self, info: &gst_video::VideoInfo, address: u64) -> Result<gst::Memory>;
     /// The surface of a memory that it allocated, with the work that writes it.

@@ -44,10 +44,11 @@ impl Stager {
     }
 
     fn slot(&mut self, context: &Arc<Context>, size: usize) -> Result<Arc<Surface>> {
-        self.slots.retain(|slot| slot.size == size);
+        // The slices of a frame differ a little in size.
+        self.slots.retain(|slot| (size..=2 * size).contains(&slot.size));
         match self.slots.front() {
             Some(oldest) if oldest.is_idle()? => self.slots.rotate_left(1),
-            _ => self.slots.push_back(Surface::pinned(context, size)?),
+            _ => self.slots.push_back(Surface::pinned(context, size + size / 16)?),
         }
         Ok(self.slots[self.slots.len() - 1].clone())
     }
@@ -74,7 +75,7 @@ impl Stager {
                 to.copy_from_slice(unsafe { std::slice::from_raw_parts(from as *const u8, run) });
             }
         };
-        if self.threads == 1 || slot.size < PARALLEL_BYTES {
+        if self.threads == 1 || frame.bytes() < PARALLEL_BYTES {
             bands.into_iter().for_each(copy);
         } else {
             let workers = match &mut self.workers {

@@ -137,6 +137,11 @@ impl Surface {
         }
     }
 
+    /// Whether work on `stream` may still be writing it.
+    pub fn is_being_written_on(&self, stream: &Stream) -> bool {
+        self.state.lock().write.as_ref().is_some_and(|write| write.is_pending_on(stream))
+    }
+
     /// Whether it could be written without a wait.
     pub fn is_idle(&self) -> Result<bool> {
         self.state.lock().blockers(true).try_fold(true, |idle, fence| Ok(idle && fence.is_done()?))

@@ -39,7 +39,8 @@ pub fn describe(gpu: &Arc<Gpu>, persistent: bool) -> gst::Context {
     let fields = context.make_mut().structure_mut();
     fields.set("cuda-device-id", gpu.context.device_id());
     match &gpu.library {
-        Some(library) => fields.set(name, library.context()),
+        // nvcodec takes the value only if it has exactly the object's type.
+        Some(library) => fields.set_value(name, library.context_value()),
         None => fields.set(name, SharedGpu(gpu.clone())),
     }
     context

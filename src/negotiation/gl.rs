@@ -23,9 +23,8 @@ fn context(element: &gst::Element) -> Result<GLContext> {
     if let Some(context) = object("gst.gl.local_context") {
         return Ok(context);
     }
-    let display = find(element, &gst_gl::GL_DISPLAY_CONTEXT_TYPE)
-        .and_then(|context| context.gl_display())
-        .unwrap_or_else(GLDisplay::new);
+    let display =
+        find(element, gst_gl::GL_DISPLAY_CONTEXT_TYPE).and_then(|context| context.gl_display()).unwrap_or_default();
     let shared = object("gst.gl.app_context");
     let context = GLDisplay::create_context(&display.object_lock(), shared.as_ref());
     context.map_err(|error| Error::Failed(format!("there is no OpenGL context: {error}")))
@@ -44,7 +43,7 @@ pub fn pool(
     let mut config = pool.config();
     config.set_params(Some(caps), Shape::from_caps(caps)?.info.size() as u32, min, max);
     config.add_option(gst_video::BUFFER_POOL_OPTION_VIDEO_META);
-    config.add_option(&gst_gl::BUFFER_POOL_OPTION_GL_SYNC_META);
+    config.add_option(gst_gl::BUFFER_POOL_OPTION_GL_SYNC_META);
     pool.set_config(config)?;
     pool.set_active(true)?;
     Ok(pool)

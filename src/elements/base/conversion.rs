@@ -61,10 +61,11 @@ impl Conversion {
             Some(converter) => converter,
             none => none.insert(Converter::new(&session.gpu.context, &session.stream, plan)?),
         };
+        let settled = !source.surfaces().iter().any(|surface| surface.is_being_written_on(&session.stream));
         let textures = |plane, shape: &_| source.texture(plane, shape);
         // SAFETY: the plan is for the layout that was checked against the source's buffer, the view
         // is of the target picture, and the work is submitted on both frames' surfaces.
-        let convert = |_: &_| Ok(unsafe { converter.run(&source.view(), &textures, view) }?);
+        let convert = |_: &_| Ok(unsafe { converter.run(&source.view(), settled, &textures, view) }?);
         let path = session.submit(input, [source, target], 0, convert)?;
         session.stats.add(path.into(), 1);
         session.stats.add(Counter::Bytes, source.bytes() as u64);

@@ -193,8 +193,19 @@ pub trait FilterImpl: BaseTransformImpl + ObjectSubclass<Type: IsA<Filter>, Pare
     /// The output for one input, which is the input itself for passthrough.
     fn process(&self, running: &mut Running, buffer: gst::Buffer) -> Result<gst::Buffer>;
 
-    fn with_session(&self, work: impl Fn(&mut Session)) {
-        self.obj().upcast_ref::<Filter>().imp().state.lock().iter_mut().for_each(|state| work(&mut state.session));
+    /// Posts the failure of `work`, which does nothing unless the element has started.
+    fn with_session(
+        &self,
+        operation: &str,
+        work: impl FnOnce(&mut Session) -> Result<()>,
+    ) -> std::result::Result<(), gst::ErrorMessage> {
+        let object = self.obj();
+        let base = object.upcast_ref::<Filter>().imp();
+        let result = base.state.lock().as_mut().map_or(Ok(()), |state| work(&mut state.session));
+        result.map_err(|error| {
+            base.core.stats.failed(operation, &error);
+            gst::error_msg!(gst::CoreError::StateChange, ["{error}"])
+        })
     }
 
     /// As [`FilterImpl::generate`], for a stream that is not video and so has no links.
@@ -225,6 +236,22 @@ pub trait FilterImpl: BaseTransformImpl + ObjectSubclass<Type: IsA<Filter>, Pare
                 filter.intersect_with_mode(&possible, gst::CapsIntersectMode::First)
             }),
         )
+    }
+
+    /// For an element that changes no pixel: `caps` in the memory that `allowed` prefers. Fields that
+    /// only `allowed` has would relabel the picture, so they are added only if the peer insists.
+    fn fixate_unchanged(&self, direction: gst::PadDirection, caps: &gst::Caps, mut allowed: gst::Caps) -> gst::Caps {
+        allowed.fixate();
+        let mut plain = allowed.clone();
+        if let Some((own, other)) = caps.structure(0).zip(plain.make_mut().structure_mut(0)) {
+            other.filter_map_in_place(|field, value| {
+                (own.has_field(field.as_str()) || field.as_str() == "texture-target").then_some(value)
+            });
+        }
+        let object = self.obj();
+        let transform = object.upcast_ref::<Filter>();
+        let pad = if direction == gst::PadDirection::Sink { transform.src_pad() } else { transform.sink_pad() };
+        if plain == allowed || pad.peer_query_accept_caps(&plain) { plain } else { allowed }
     }
 
     /// Takes new caps. `check` refuses them or says whether buffers will pass through.

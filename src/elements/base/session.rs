@@ -9,6 +9,8 @@ use crate::cuda::{Event, Fence, Stream};
 use crate::memory::{self, Backlog, Error, Frame, Gate, Gpu, Observer, Residence, Result, Stager, Surface};
 use crate::video::layout::Layout;
 
+const SLICE_BYTES: usize = 4 << 20;
+
 /// Belongs to the streaming thread.
 pub struct Session {
     // First, so that lent buffers are released before the rest goes.
@@ -53,7 +55,7 @@ impl Session {
             .ok_or_else(|| Error::Failed("the pool gave a buffer that is not its own".into()))
     }
 
-    /// An input frame, somewhere that this stream can copy from. `on_device` is what its caps claim.
+    /// An input frame, somewhere that [`Session::copy`] can take it from. `on_device` is what its caps claim.
     pub fn reach(&mut self, buffer: &gst::BufferRef, layout: &Layout, on_device: bool) -> Result<Frame> {
         self.backlog.make_room()?;
         let frame = Frame::in_place(buffer, layout, &self.gpu)?;
@@ -74,7 +76,7 @@ impl Session {
             self.stats
                 .slower(Counter::Staged, "the frame is in pageable memory, as upstream did not take the pinned pool");
         }
-        self.stager.stage(&self.gpu.context, &Frame::mapped(buffer, layout)?)
+        Frame::mapped(buffer, layout)
     }
 
     /// Queues `work`, which reads `source` and writes `target`. `input` is held if its memory is lent.
@@ -106,7 +108,21 @@ impl Session {
     /// Queues a copy between frames of one format and size, from [`Session::reach`] or of our own.
     pub fn copy(&mut self, input: &gst::Buffer, source: &Frame, target: &Frame) -> Result<()> {
         self.stats.add(Counter::Bytes, source.bytes() as u64);
-        // SAFETY: frames with surfaces are not pageable, and the work is submitted on those.
+        if !matches!(source.residence(), Residence::Pageable) {
+            return self.copy_in_place(input, source, target);
+        }
+        // Each slice crosses the bus while the next is staged.
+        let slices = source.bytes().div_ceil(SLICE_BYTES).min(source.planes()[0].rows);
+        for index in 0..slices {
+            self.backlog.make_room()?;
+            let staged = self.stager.stage(&self.gpu.context, &source.slice(index, slices))?;
+            self.copy_in_place(input, &staged, &target.slice(index, slices))?;
+        }
+        Ok(())
+    }
+
+    fn copy_in_place(&mut self, input: &gst::Buffer, source: &Frame, target: &Frame) -> Result<()> {
+        // SAFETY: neither frame is pageable, and the work is submitted on their surfaces.
         self.submit(input, [source, target], source.bytes(), |stream| Ok(unsafe { source.copy_to(target, stream) }?))
     }
 

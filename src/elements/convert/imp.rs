@@ -13,7 +13,8 @@ use gst_base::subclass::prelude::*;
 use gst_video::VideoOrientationMethod;
 use parking_lot::Mutex;
 
-use crate::elements::base::{Conversion, Filter, FilterImpl, Link, Running};
+use crate::elements::base::{Conversion, Filter, FilterImpl, Link, Running, Session};
+use crate::kernels;
 use crate::memory::{self, Kind};
 use crate::negotiation::{allocation, caps, fixate, metas};
 use crate::video::geometry::{Orientation, Placement, Rect};
@@ -109,6 +110,13 @@ impl BaseTransformImpl for Converter {
     const MODE: BaseTransformMode = BaseTransformMode::NeverInPlace;
     const PASSTHROUGH_ON_SAME_CAPS: bool = false;
     const TRANSFORM_IP_ON_PASSTHROUGH: bool = false;
+
+    fn start(&self) -> Result<(), gst::ErrorMessage> {
+        self.parent_start()?;
+        let prepare = |session: &mut Session| Ok(kernels::prepare(&session.gpu.context, &session.stream)?);
+        // After a failed start nobody calls `stop`.
+        self.with_session("start", prepare).inspect_err(|_| drop(self.parent_stop()))
+    }
 
     fn stop(&self) -> Result<(), gst::ErrorMessage> {
         self.settings.lock().tagged = Default::default();

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::tensors::{self, Tensors};
 use crate::elements::base::{Filter, FilterImpl, Running, metadata};
-use crate::memory::{self, Kind, Observer};
+use crate::memory::{self, Kind};
 use crate::negotiation::allocation;
 use crate::negotiation::caps::{
     self,
@@ -90,10 +90,15 @@ impl BaseTransformImpl for Download {
         self.offer(direction, candidates, filter)
     }
 
+    fn fixate_caps(&self, direction: gst::PadDirection, caps: &gst::Caps, allowed: gst::Caps) -> gst::Caps {
+        self.fixate_unchanged(direction, caps, allowed)
+    }
+
     fn set_caps(&self, input: &gst::Caps, output: &gst::Caps) -> Result<(), gst::LoggableError> {
         let tensors = Tensors::new(input, output).map_err(|error| {
-            self.with_session(|session| session.stats.failed("accept the caps", &error));
-            gst::loggable_error!(crate::CAT, "{error}")
+            let refusal = gst::loggable_error!(crate::CAT, "{error}");
+            let _ = self.with_session("accept the caps", |_| Err(error));
+            refusal
         })?;
         let passes = tensors.as_ref().map(|tensors| tensors.passes);
         *self.tensors.lock() = tensors;

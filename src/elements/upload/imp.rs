@@ -80,8 +80,10 @@ impl BaseTransformImpl for Upload {
 
     fn start(&self) -> Result<(), gst::ErrorMessage> {
         self.parent_start()?;
-        self.with_session(|session| session.stager = Stager::new(self.threads.load(Ordering::Relaxed) as usize));
-        Ok(())
+        self.with_session("start", |session| {
+            session.stager = Stager::new(self.threads.load(Ordering::Relaxed) as usize);
+            Ok(())
+        })
     }
 
     fn transform_caps(
@@ -95,6 +97,10 @@ impl BaseTransformImpl for Upload {
             _ => caps::moved(caps, &[Cuda], &[System, Gl]),
         };
         self.offer(direction, candidates, filter)
+    }
+
+    fn fixate_caps(&self, direction: gst::PadDirection, caps: &gst::Caps, allowed: gst::Caps) -> gst::Caps {
+        self.fixate_unchanged(direction, caps, allowed)
     }
 
     fn set_caps(&self, input: &gst::Caps, output: &gst::Caps) -> Result<(), gst::LoggableError> {

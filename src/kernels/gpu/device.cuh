@@ -41,6 +41,9 @@ DEVICE int thread_y() { return __nvvm_read_ptx_sreg_tid_y(); }
 DEVICE int block_x() { return __nvvm_read_ptx_sreg_ctaid_x(); }
 DEVICE int block_y() { return __nvvm_read_ptx_sreg_ctaid_y(); }
 DEVICE void barrier() { __nvvm_bar_sync(0); }
+// From sm_90 on: lets the stream's next kernel start, and waits until its previous one has ended.
+DEVICE void admit_next_launch() { asm volatile("griddepcontrol.launch_dependents;"); }
+DEVICE void await_previous_launch() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 
 // Global memory that no thread of this launch writes.
 template <class T> DEVICE T load(u64 address);

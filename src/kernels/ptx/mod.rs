@@ -31,12 +31,18 @@ impl Template {
         Template { name, text, parsed: OnceLock::new() }
     }
 
+    fn parsed(&self) -> &Result<Parsed, String> {
+        self.parsed.get_or_init(|| parse::module(self.text).map(|(preamble, functions)| Parsed { preamble, functions }))
+    }
+
+    pub fn prepare(&self) {
+        self.parsed();
+    }
+
     /// Fails only if the compiler wrote something that this does not understand.
-    pub fn specialise(&self, constants: &[u32]) -> Result<String, String> {
-        let parsed = self
-            .parsed
-            .get_or_init(|| parse::module(self.text).map(|(preamble, functions)| Parsed { preamble, functions }));
-        let Parsed { preamble, functions } = parsed.as_ref()?;
+    /// `for_hopper` allows the instructions of sm_90, and with them only such GPUs.
+    pub fn specialise(&self, constants: &[u32], for_hopper: bool) -> Result<String, String> {
+        let Parsed { preamble, functions } = self.parsed().as_ref()?;
         let mut code = String::new();
         let (kernels, callees): (Vec<_>, Vec<_>) = functions.iter().partition(|function| function.name == self.name);
         for function in kernels.into_iter().chain(callees) {
@@ -44,14 +50,22 @@ impl Template {
                 code.insert_str(0, &fold::function(function, constants)?);
             }
         }
-        if let Ok(p) = std::env::var("TUNE_DUMP") {
-            let _ = std::fs::write(format!("{p}-{}.ptx", self.name), format!("{preamble}{code}"));
-        } // TUNE
         let mut text = "// specialisation:".to_owned();
         for constant in constants {
             let _ = write!(text, " {constant}");
         }
-        Ok(text + "\n" + preamble + &code)
+        for line in preamble.lines() {
+            let line = match line.split(' ').next() {
+                Some(".version") if for_hopper => ".version 7.8",
+                Some(".target") if for_hopper => ".target sm_90",
+                _ => line,
+            };
+            text.extend(["\n", line]);
+        }
+        if let Ok(p) = std::env::var("TUNE_DUMP") {
+            let _ = std::fs::write(format!("{p}-{}.ptx", self.name), text.clone() + "\n" + &code);
+        } // TUNE
+        Ok(text + "\n" + &code)
     }
 }
 
@@ -64,7 +78,7 @@ mod tests {
             ".visible .entry k(\n)\n{{\n.local .align 4 .b8 __local_depot0[16];\n{}\nret;\n}}\n",
             body.replace("; ", ";\n")
         );
-        Template::new("k", text.leak()).specialise(constants)
+        Template::new("k", text.leak()).specialise(constants, false)
     }
 
     #[test]

@@ -43,6 +43,8 @@ DEVICE f32x4 texture(u64 object, float x, float y) { return cusim::fetch(object,
 DEVICE u32 load_shared_unit(u32 at, u32 bytes) {
   return bytes == 1 ? load_shared<u8>(at) : bytes == 2 ? load_shared<u16>(at) : load_shared<u32>(at);
 }
+DEVICE void admit_next_launch() {}
+DEVICE void await_previous_launch() {}
 DEVICE u32 shared_origin() { return 0; }
 DEVICE u64 indexed(u64 base, u32 index, u32 stride) { return base + (u64)index * stride; }
 

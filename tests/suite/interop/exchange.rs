@@ -132,8 +132,7 @@ fn output_meets_the_encoders_conditions() {
         let (context, info) = libgstcuda::describe(buffer.peek_memory(0));
         let mut query = gst::query::Context::new("gst.cuda.context");
         assert!(chain.harness.sinkpad().unwrap().peer_query(&mut query));
-        let fields = query.context().unwrap().structure();
-        assert_eq!((fields.get("gst.cuda.context"), fields.get("cuda-device-id")), (Ok(context), Ok(0u32)));
+        assert_eq!(libgstcuda::accept(chain.bin.upcast_ref(), query.context().unwrap()), Some(context));
 
         // It is told only the pointer, the size and the first stride.
         let pitch = info.stride()[0];

@@ -46,6 +46,16 @@ pub fn describe(memory: &gst::MemoryRef) -> (gst::Object, gst_video::VideoInfo) 
     }
 }
 
+/// The object that one of nvcodec's elements would take from `context`.
+pub fn accept(element: &gst::Element, context: &gst::ContextRef) -> Option<gst::Object> {
+    let mut taken = std::ptr::null_mut();
+    call!(gst_cuda_handle_set_context(
+        element.as_ptr() => *mut gst::ffi::GstElement, context.as_ptr() => *const GstContext, 0 => i32, &raw mut taken => *mut *mut GstObject
+    ) -> i32);
+    // SAFETY: the reference, if there is one, is ours.
+    unsafe { from_glib_full(taken) }
+}
+
 /// A context that the library created, and from 1.24 on one of its streams.
 pub struct Theirs {
     pub object: gst::Object,

@@ -82,9 +82,9 @@ fn a_flush_wakes_an_element_that_waits_for_a_stalled_gpu() {
             (Chain::new("rscudadownload", &device, &rgba()), on_device.clone()),
         ] {
             for number in 1..3 {
-                let waits = sim::calls("cuEventSynchronize");
+                let waits = sim::calls("cuEventQuery");
                 sim::hold(true);
-                block(&chain, &input, |_| sim::calls("cuEventSynchronize") > waits, start_flush(&chain));
+                block(&chain, &input, |_| sim::calls("cuEventQuery") > waits + 50, start_flush(&chain));
                 sim::hold(false);
                 end_flush(&mut chain);
                 passes_a_frame(&mut chain, number);
@@ -104,9 +104,9 @@ fn a_flush_wakes_an_element_that_drains_a_stalled_gpu() {
         let mut chain = converter();
         sim::hold(true);
         chain.push(frame(0));
-        let (pad, waits) = (chain.harness.srcpad().unwrap(), sim::calls("cuEventSynchronize"));
+        let (pad, waits) = (chain.harness.srcpad().unwrap(), sim::calls("cuEventQuery"));
         let ending = std::thread::spawn(move || pad.push_event(gst::event::Eos::new()));
-        eventually("the element to block", || sim::calls("cuEventSynchronize") > waits);
+        eventually("the element to block", || sim::calls("cuEventQuery") > waits + 50);
         start_flush(&chain)();
         ending.join().unwrap();
         sim::hold(false);

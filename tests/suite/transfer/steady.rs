@@ -71,7 +71,7 @@ fn work_in_flight_is_bounded_when_nobody_reads() {
             (0..frames).for_each(|_| drop(chain.process(input.clone())));
             let (pinned, events) = (sim::live("host-memory") - before, sim::live("event"));
             assert!(pinned <= most_staged + 1 && events <= 4 * 64, "{pinned} pinned frames, {events} events");
-            assert!(sim::calls("cuEventSynchronize") > 0);
+            assert!(sim::calls("cuEventQuery") > 0);
         }
     });
 }
