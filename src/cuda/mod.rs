@@ -15,6 +15,7 @@ mod inspect;
 mod memory;
 mod module;
 mod pace;
+mod share;
 mod stream;
 
 pub use context::Context;
@@ -25,6 +26,7 @@ pub use fence::{Event, Fence};
 pub use graphics::GlBuffer;
 pub use memory::{DeviceMemory, PinnedMemory, Scratch, Texture, TextureShape};
 pub use module::{Geometry, Module};
+pub use share::{IpcHandle, IpcMemory, VirtualMemory};
 pub use stream::Stream;
 
 /// Keeps something that belongs to another library alive.

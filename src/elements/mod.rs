@@ -4,6 +4,8 @@
 mod base;
 mod convert;
 mod download;
+mod ipcsink;
+mod ipcsrc;
 mod names;
 mod tensor;
 mod upload;
@@ -19,6 +21,8 @@ pub fn register(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
         vec![
             ("cudaupload", upload::Upload::static_type()),
             ("cudadownload", download::Download::static_type()),
+            ("cudaipcsink", ipcsink::IpcSink::static_type()),
+            ("cudaipcsrc", ipcsrc::IpcSrc::static_type()),
             ("cudaconvert", convert::Convert::static_type()),
             ("cudaconvertscale", convert::Convert::static_type()),
             ("cudascale", convert::Scale::static_type()),

@@ -3,4 +3,5 @@
 
 #[cfg(feature = "gl")]
 pub mod gl;
+pub mod ipc;
 pub mod nvcodec;

@@ -4,6 +4,7 @@
 pub mod allocator;
 mod backlog;
 mod frame;
+mod lender;
 mod pool;
 mod staging;
 mod surface;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 pub use backlog::{Backlog, Gate};
 pub use frame::{Frame, Residence};
+pub use lender::Lender;
 pub use pool::{Kind, Pool};
 pub use staging::Stager;
 pub use surface::{Surface, submit};

@@ -17,6 +17,19 @@ use super::{Error, Gpu, Observer, Result, Surface, guarded};
 use crate::video::Refusal;
 use crate::video::layout::Shape;
 
+/// nvcodec's key in a pool's configuration: `malloc`, or `mmap` for memory that can be exported.
+const ALLOC_METHOD: &str = "cuda-alloc-method";
+
+/// The value is libgstcuda's enum, or its nick as a string, which needs no such library.
+fn wants_exportable(config: &gst::BufferPoolConfigRef) -> Result<bool> {
+    let Ok(value) = config.value(ALLOC_METHOD) else { return Ok(false) };
+    match glib::EnumValue::from_value(value).map(|(_, method)| method.nick()).or(value.get().ok()) {
+        Some("mmap") => Ok(true),
+        Some("malloc" | "unknown") => Ok(false),
+        _ => Err(Refusal(format!("{ALLOC_METHOD} is {value:?}, not malloc or mmap")).into()),
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Device,
@@ -38,6 +51,7 @@ struct Recipe {
     size: usize,
     prefix: usize,
     padding: usize,
+    exportable: bool,
 }
 
 impl Recipe {
@@ -45,7 +59,8 @@ impl Recipe {
         let Some((Some(caps), size, ..)) = config.params() else {
             return Err(Refusal("the configuration has no caps".into()).into());
         };
-        let mut recipe = Recipe { info: None, alignment: None, size: size as usize, prefix: 0, padding: 0 };
+        let exportable = wants_exportable(config)?;
+        let mut recipe = Recipe { info: None, alignment: None, size: size as usize, prefix: 0, padding: 0, exportable };
         if !caps.structure(0).is_some_and(|structure| structure.has_name("video/x-raw")) {
             return Ok(recipe);
         }
@@ -72,6 +87,7 @@ impl Recipe {
     fn make(&self, origin: &Origin) -> Result<gst::Buffer> {
         let (context, whole) = (&origin.gpu.context, self.prefix + self.size + self.padding);
         let (surface, info) = match origin.kind {
+            Kind::Device if self.exportable => (Surface::exportable(context, whole)?, self.info.clone()),
             Kind::Device => (Surface::device(context, whole)?, self.info.clone()),
             Kind::Pinned => (Surface::pinned(context, whole)?, None),
         };
@@ -126,6 +142,7 @@ mod imp {
 
         fn set_config(&self, config: &mut gst::BufferPoolConfigRef) -> bool {
             let accepted = guarded(|| {
+                config.params()?.0?;
                 let recipe = Recipe::new(self.origin.get()?.kind, config)
                     .inspect_err(|error| gst::warning!(crate::CAT, imp = self, "Refusing the configuration: {error}"))
                     .ok()?;
@@ -172,6 +189,16 @@ impl Pool {
     pub fn new(kind: Kind, gpu: &Arc<Gpu>, observer: &Arc<dyn Observer>) -> Self {
         let pool: Pool = glib::Object::new();
         pool.imp().origin.get_or_init(|| Origin { kind, gpu: gpu.clone(), observer: observer.clone() });
+        pool
+    }
+
+    /// A device pool whose frames can be exported as descriptors.
+    pub fn exportable(gpu: &Arc<Gpu>, observer: &Arc<dyn Observer>) -> Self {
+        let pool = Pool::new(Kind::Device, gpu, observer);
+        let mut config = pool.config();
+        config.set(ALLOC_METHOD, "mmap");
+        // A pool keeps a configuration that it refuses, as it does this one until caps are added.
+        let _ = pool.set_config(config);
         pool
     }
 

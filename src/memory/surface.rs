@@ -9,7 +9,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::cuda::{
-    Context, DeviceMemory, Fence, Owner, PinnedMemory, Place, Result, Rows, Stream, Texture, TextureShape, cleanup,
+    Context, DeviceMemory, Fence, Owner, PinnedMemory, Place, Result, Rows, Stream, Texture, TextureShape,
+    VirtualMemory, cleanup,
 };
 
 /// The host's copy of device memory, made by the first CPU map.
@@ -39,7 +40,7 @@ impl State {
 pub struct Surface {
     // Textures go before the memory that they show, and that before its context.
     state: Mutex<State>,
-    _backing: Owner,
+    backing: Owner,
     pub context: Arc<Context>,
     pub address: u64,
     pub size: usize,
@@ -57,15 +58,7 @@ impl Surface {
         lent: bool,
         backing: Owner,
     ) -> Arc<Self> {
-        Arc::new(Surface {
-            state: Mutex::default(),
-            _backing: backing,
-            context: context.clone(),
-            address,
-            size,
-            on_device,
-            lent,
-        })
+        Arc::new(Surface { state: Mutex::default(), backing, context: context.clone(), address, size, on_device, lent })
     }
 
     /// Cleared, so that row padding shows nobody's old frames.
@@ -74,6 +67,24 @@ impl Surface {
         let surface = Self::new(context, memory.address(), size, true, false, Box::new(memory));
         surface.clear()?;
         Ok(surface)
+    }
+
+    /// As [`Surface::device`], in memory that can be exported as a descriptor.
+    pub fn exportable(context: &Arc<Context>, size: usize) -> Result<Arc<Self>> {
+        let memory = VirtualMemory::new(context, size)?;
+        let (address, whole) = (memory.address(), memory.size());
+        let surface = Self::new(context, address, size, true, false, Box::new(memory));
+        let stream = context.utility_stream()?;
+        // SAFETY: the surface outlives the work. Importers see the whole allocation, so all of it is cleared.
+        submit(&stream, &[], std::slice::from_ref(&surface), || unsafe { stream.clear(address, whole) })?
+            .1
+            .settle(true)?;
+        Ok(surface)
+    }
+
+    /// What owns the memory, if that is a `T`.
+    pub fn backing<T: 'static>(&self) -> Option<&T> {
+        self.backing.downcast_ref()
     }
 
     fn clear(self: &Arc<Self>) -> Result<()> {
@@ -191,6 +202,11 @@ impl Surface {
     /// Ends a CPU write. The upload waits until the device needs the bytes.
     pub fn written_on_host(&self) {
         self.state.lock().mirror.iter_mut().for_each(|mirror| mirror.dirty = true);
+    }
+
+    /// Notes a finished write by the memory's owner.
+    pub fn written_elsewhere(&self) {
+        self.state.lock().mirror.iter_mut().for_each(|mirror| mirror.current = false);
     }
 
     /// Sleeps until any stream at all may read or write the device memory.

@@ -18,10 +18,14 @@ pub fn propose(
     gpu: &Arc<Gpu>,
     observer: &Arc<dyn Observer>,
 ) -> Result<()> {
+    offer(query, &Pool::new(kind, gpu, observer))
+}
+
+/// As [`propose`], with a new pool of the caller's.
+pub fn offer(query: &mut gst::query::Allocation, pool: &Pool) -> Result<()> {
     if let (Some(caps), need_pool) = query.get_owned() {
-        let pool = Pool::new(kind, gpu, observer);
         let size = pool.configure(&caps, 0, ROTATION, 0)?;
-        query.add_allocation_pool(need_pool.then_some(&pool), size, ROTATION, 0);
+        query.add_allocation_pool(need_pool.then_some(pool), size, ROTATION, 0);
     }
     announce::<VideoMeta>(query);
     Ok(())

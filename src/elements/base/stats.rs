@@ -24,9 +24,12 @@ pub enum Counter {
     ThroughHost,
     PeerCopies,
     CpuMaps,
+    ExportCopies,
+    Imports,
+    Dropped,
 }
 
-const NAMES: [&str; 10] = [
+const NAMES: [&str; 13] = [
     "frames",
     "bytes",
     "gpu-time",
@@ -37,6 +40,9 @@ const NAMES: [&str; 10] = [
     "through-host",
     "peer-copies",
     "cpu-maps",
+    "export-copies",
+    "imports",
+    "dropped",
 ];
 
 impl From<Path> for Counter {

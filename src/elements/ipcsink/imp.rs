@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: MPL-2.0
+
+use std::sync::{Arc, LazyLock};
+
+use gst::glib;
+use gst::subclass::prelude::*;
+use gst_base::prelude::*;
+use gst_base::subclass::prelude::*;
+use parking_lot::Mutex;
+
+use super::sender::{self, Sender};
+use crate::elements::base::{Core, metadata};
+use crate::interop::ipc::{DEFAULT_ADDRESS, Mode, Server, clock};
+use crate::memory::{Error, Kind, Observer};
+use crate::negotiation::allocation;
+use crate::negotiation::caps::{self, Memory};
+
+#[derive(Clone)]
+struct Settings {
+    address: String,
+    mode: Mode,
+    permissions: u32,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Settings { address: DEFAULT_ADDRESS.into(), mode: Mode::default(), permissions: 0o600 }
+    }
+}
+
+#[derive(Default)]
+pub struct IpcSink {
+    core: Core,
+    settings: Mutex<Settings>,
+    sender: Mutex<Option<Sender>>,
+}
+
+#[glib::object_subclass]
+impl ObjectSubclass for IpcSink {
+    const NAME: &'static str = "GstRsCudaIpcSink";
+    type Type = super::IpcSink;
+    type ParentType = gst_base::BaseSink;
+}
+
+impl ObjectImpl for IpcSink {
+    fn properties() -> &'static [glib::ParamSpec] {
+        static PROPERTIES: LazyLock<Vec<glib::ParamSpec>> = LazyLock::new(|| {
+            let default = Settings::default();
+            let own = [
+                glib::ParamSpecString::builder("address")
+                    .nick("Address")
+                    .blurb("The path of the Unix socket to listen on")
+                    .default_value(DEFAULT_ADDRESS)
+                    .mutable_ready()
+                    .build(),
+                glib::ParamSpecEnum::builder_with_default("ipc-mode", default.mode)
+                    .nick("IPC mode")
+                    .blurb("How receivers open the frames")
+                    .mutable_ready()
+                    .build(),
+                glib::ParamSpecUInt::builder("permissions")
+                    .nick("Permissions")
+                    .blurb("The socket's mode, 0600 by default. Whoever can connect can read and write the frames")
+                    .maximum(0o777)
+                    .default_value(default.permissions)
+                    .mutable_ready()
+                    .build(),
+            ];
+            Core::properties().into_iter().chain(own).collect()
+        });
+        &PROPERTIES
+    }
+
+    fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
+        match spec.name() {
+            "address" => self.settings.lock().address = value.get().unwrap_or_default(),
+            "ipc-mode" => self.settings.lock().mode = value.get().unwrap_or_default(),
+            "permissions" => self.settings.lock().permissions = value.get().unwrap_or_default(),
+            _ => self.core.set_property(value, spec),
+        }
+    }
+
+    fn property(&self, _: usize, spec: &glib::ParamSpec) -> glib::Value {
+        match spec.name() {
+            "address" => self.settings.lock().address.to_value(),
+            "ipc-mode" => self.settings.lock().mode.to_value(),
+            "permissions" => self.settings.lock().permissions.to_value(),
+            _ => self.core.property(spec),
+        }
+    }
+
+    fn constructed(&self) {
+        self.parent_constructed();
+        self.obj().set_element_flags(gst::ElementFlags::PROVIDE_CLOCK | gst::ElementFlags::REQUIRE_CLOCK);
+    }
+}
+
+impl GstObjectImpl for IpcSink {}
+
+impl ElementImpl for IpcSink {
+    fn metadata() -> Option<&'static gst::subclass::ElementMetadata> {
+        static METADATA: LazyLock<gst::subclass::ElementMetadata> =
+            LazyLock::new(|| metadata("CUDA IPC sink", "Sink/Video", "Shares CUDA frames with other processes"));
+        Some(&METADATA)
+    }
+
+    fn pad_templates() -> &'static [gst::PadTemplate] {
+        static TEMPLATE: LazyLock<Option<gst::PadTemplate>> = LazyLock::new(|| {
+            let caps = caps::any_raw(&[Memory::Cuda, Memory::System]);
+            gst::PadTemplate::new("sink", gst::PadDirection::Sink, gst::PadPresence::Always, &caps).ok()
+        });
+        TEMPLATE.as_slice()
+    }
+
+    fn change_state(&self, transition: gst::StateChange) -> Result<gst::StateChangeSuccess, gst::StateChangeError> {
+        // BaseSink starts for READY, which is too soon for properties that may change there.
+        if transition == gst::StateChange::ReadyToPaused {
+            self.listen().map_err(|message| {
+                self.post_error_message(message);
+                gst::StateChangeError
+            })?;
+        }
+        let result =
+            self.core.change_state(self.obj().upcast_ref(), transition, || self.parent_change_state(transition));
+        if transition.next() <= gst::State::Ready {
+            let sender = self.sender.lock().take();
+            drop(sender);
+        }
+        result
+    }
+
+    fn provide_clock(&self) -> Option<gst::Clock> {
+        Some(gst::SystemClock::obtain())
+    }
+}
+
+impl BaseSinkImpl for IpcSink {
+    fn unlock(&self) -> Result<(), gst::ErrorMessage> {
+        self.core.gate.set_flushing(true);
+        Ok(())
+    }
+
+    fn unlock_stop(&self) -> Result<(), gst::ErrorMessage> {
+        self.core.gate.set_flushing(false);
+        Ok(())
+    }
+
+    fn query(&self, query: &mut gst::QueryRef) -> bool {
+        self.core.answer(self.obj().upcast_ref(), query) || BaseSinkImplExt::parent_query(self, query)
+    }
+
+    fn set_caps(&self, caps: &gst::Caps) -> Result<(), gst::LoggableError> {
+        let result = self.sender.lock().iter_mut().try_for_each(|sender| sender.set_caps(caps));
+        result.map_err(|error| {
+            self.core.stats.failed("accept the caps", &error);
+            gst::loggable_error!(crate::CAT, "{error}")
+        })
+    }
+
+    fn propose_allocation(&self, query: &mut gst::query::Allocation) -> Result<(), gst::LoggableError> {
+        let gpu = self.core.gpu().ok_or_else(|| gst::loggable_error!(crate::CAT, "The GPU is not open"))?;
+        let observer: Arc<dyn Observer> = self.core.stats.clone();
+        let proposed = match query.get().0.map(Memory::of) {
+            Some(Memory::Cuda) => allocation::offer(query, &sender::pool(self.settings.lock().mode, &gpu, &observer)),
+            _ => allocation::propose(query, Kind::Pinned, &gpu, &observer),
+        };
+        proposed.map_err(|error| gst::loggable_error!(crate::CAT, "{error}"))
+    }
+
+    fn render(&self, buffer: &gst::Buffer) -> Result<gst::FlowSuccess, gst::FlowError> {
+        let sink = self.obj();
+        loop {
+            let segment = sink.segment().downcast::<gst::ClockTime>().ok();
+            let running_time = segment.and_then(|segment| segment.to_running_time(buffer.pts().or(buffer.dts())));
+            let time = clock::to_wire(sink.upcast_ref(), running_time.opt_saturating_add(sink.latency()));
+            let sent = self.sender.lock().as_mut().ok_or(gst::FlowError::Flushing)?.send(buffer, time);
+            match sent {
+                Ok(()) => return Ok(gst::FlowSuccess::Ok),
+                // A pause interrupts as a flush does, but the frame is still wanted after it.
+                Err(Error::Flow(gst::FlowError::Flushing)) => sink.wait_preroll()?,
+                Err(error) => return Err(self.core.stats.fail("share a frame", &error)),
+            };
+        }
+    }
+}
+
+impl IpcSink {
+    fn listen(&self) -> Result<(), gst::ErrorMessage> {
+        let (Settings { address, mode, permissions }, sink) = (self.settings.lock().clone(), self.obj());
+        drop(self.sender.lock().take());
+        let (session, weak) = (self.core.start(sink.upcast_ref())?, sink.downgrade());
+        let complain = move |reason: &str| {
+            if let Some(sink) = weak.upgrade() {
+                gst::element_warning!(sink, gst::ResourceError::Read, ("{} dropped a receiver: {reason}", sink.name()));
+            }
+        };
+        let server = Server::start(address.as_ref(), permissions, mode, complain).map_err(|error| {
+            gst::error_msg!(gst::ResourceError::OpenWrite, ("{} could not listen at {address}: {error}", sink.name()))
+        })?;
+        *self.sender.lock() = Some(Sender::new(server, session, mode));
+        Ok(())
+    }
+}

@@ -1,0 +1,295 @@
+// SPDX-License-Identifier: MPL-2.0
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use gst::glib;
+use gst::subclass::prelude::*;
+use gst_base::prelude::*;
+use gst_base::subclass::base_src::CreateSuccess;
+use gst_base::subclass::prelude::*;
+use parking_lot::Mutex;
+
+use crate::elements::base::{Core, Counter, Session, metadata};
+use crate::interop::ipc::{Client, DEFAULT_ADDRESS, Delivery, clock};
+use crate::memory::{self, Kind, Pool};
+use crate::negotiation::allocation::Wishes;
+use crate::negotiation::caps::{self, Memory};
+use crate::negotiation::metas;
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, glib::Enum)]
+#[enum_type(name = "GstRsCudaIpcIOMode")]
+enum IoMode {
+    #[default]
+    #[enum_value(name = "Copy each frame, and give it back at once", nick = "copy")]
+    Copy,
+    #[enum_value(name = "Push the sender's memory, read-only", nick = "import")]
+    Import,
+}
+
+#[derive(Clone)]
+struct Settings {
+    address: String,
+    io_mode: IoMode,
+    deadline: u64,
+    timeout: u32,
+    buffer_size: u32,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let address = DEFAULT_ADDRESS.into();
+        Settings { address, io_mode: IoMode::default(), deadline: 20_000_000, timeout: 5, buffer_size: 3 }
+    }
+}
+
+struct State {
+    session: Session,
+    io_mode: IoMode,
+    wishes: Wishes,
+    /// For copies, made for the first.
+    pool: Option<Pool>,
+}
+
+impl State {
+    fn drop_pool(&mut self) {
+        let _ = self.pool.take().map(|pool| pool.set_active(false));
+    }
+
+    fn output(&mut self, Delivery { buffer, caps, shape, .. }: Delivery) -> memory::Result<gst::Buffer> {
+        if self.io_mode == IoMode::Import {
+            return Ok(buffer);
+        }
+        let session = &mut self.session;
+        let pool = match &mut self.pool {
+            Some(pool) => pool,
+            none => none.insert(self.wishes.pool(Kind::Device, &session.gpu, &session.observer(), &caps, 0)?),
+        };
+        let source = session.reach(&buffer, &shape.locate(&buffer)?.layout, true)?;
+        let mut copy = session.gate.acquire(pool.upcast_ref())?;
+        let target = session.own(&copy, &shape.locate(&copy)?.layout)?;
+        session.copy(&buffer, &source, &target)?;
+        metas::copy(&buffer, copy.make_mut())?;
+        Ok(copy)
+    }
+}
+
+#[derive(Default)]
+pub struct IpcSrc {
+    core: Core,
+    settings: Mutex<Settings>,
+    client: Mutex<Option<Arc<Client>>>,
+    /// The sender's, from its first frame on.
+    caps: Mutex<Option<gst::Caps>>,
+    state: Mutex<Option<State>>,
+}
+
+#[glib::object_subclass]
+impl ObjectSubclass for IpcSrc {
+    const NAME: &'static str = "GstRsCudaIpcSrc";
+    type Type = super::IpcSrc;
+    type ParentType = gst_base::PushSrc;
+}
+
+impl ObjectImpl for IpcSrc {
+    fn properties() -> &'static [glib::ParamSpec] {
+        static PROPERTIES: LazyLock<Vec<glib::ParamSpec>> = LazyLock::new(|| {
+            let default = Settings::default();
+            let own = [
+                glib::ParamSpecString::builder("address")
+                    .nick("Address")
+                    .blurb("The path of the sender's Unix socket")
+                    .default_value(DEFAULT_ADDRESS)
+                    .mutable_ready()
+                    .build(),
+                glib::ParamSpecEnum::builder_with_default("io-mode", default.io_mode)
+                    .nick("I/O mode")
+                    .blurb("Whether to copy the sender's frames")
+                    .mutable_ready()
+                    .build(),
+                glib::ParamSpecUInt64::builder("processing-deadline")
+                    .nick("Processing deadline")
+                    .blurb("The latency to report, in nanoseconds")
+                    .default_value(default.deadline)
+                    .mutable_playing()
+                    .build(),
+                glib::ParamSpecUInt::builder("connection-timeout")
+                    .nick("Connection timeout")
+                    .blurb("Seconds to wait for a sender to listen. 0 waits for ever")
+                    .maximum(i32::MAX as u32)
+                    .default_value(default.timeout)
+                    .mutable_ready()
+                    .build(),
+                glib::ParamSpecUInt::builder("buffer-size")
+                    .nick("Buffer size")
+                    .blurb("Frames to keep while downstream is busy. Beyond that, the oldest is dropped")
+                    .minimum(1)
+                    .maximum(i32::MAX as u32)
+                    .default_value(default.buffer_size)
+                    .mutable_ready()
+                    .build(),
+            ];
+            Core::properties().into_iter().chain(own).collect()
+        });
+        &PROPERTIES
+    }
+
+    fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
+        match spec.name() {
+            "address" => self.settings.lock().address = value.get().unwrap_or_default(),
+            "io-mode" => self.settings.lock().io_mode = value.get().unwrap_or_default(),
+            "connection-timeout" => self.settings.lock().timeout = value.get().unwrap_or_default(),
+            "buffer-size" => self.settings.lock().buffer_size = value.get().unwrap_or(1),
+            "processing-deadline" => {
+                self.settings.lock().deadline = value.get().unwrap_or_default();
+                let _ = self.obj().post_message(gst::message::Latency::builder().src(&*self.obj()).build());
+            }
+            _ => self.core.set_property(value, spec),
+        }
+    }
+
+    fn property(&self, _: usize, spec: &glib::ParamSpec) -> glib::Value {
+        match spec.name() {
+            "address" => self.settings.lock().address.to_value(),
+            "io-mode" => self.settings.lock().io_mode.to_value(),
+            "connection-timeout" => self.settings.lock().timeout.to_value(),
+            "buffer-size" => self.settings.lock().buffer_size.to_value(),
+            "processing-deadline" => self.settings.lock().deadline.to_value(),
+            _ => self.core.property(spec),
+        }
+    }
+
+    fn constructed(&self) {
+        self.parent_constructed();
+        let src = self.obj();
+        src.set_live(true);
+        src.set_format(gst::Format::Time);
+        src.set_element_flags(gst::ElementFlags::PROVIDE_CLOCK | gst::ElementFlags::REQUIRE_CLOCK);
+    }
+}
+
+impl GstObjectImpl for IpcSrc {}
+
+impl ElementImpl for IpcSrc {
+    fn metadata() -> Option<&'static gst::subclass::ElementMetadata> {
+        static METADATA: LazyLock<gst::subclass::ElementMetadata> =
+            LazyLock::new(|| metadata("CUDA IPC source", "Source/Video", "Receives CUDA frames from another process"));
+        Some(&METADATA)
+    }
+
+    fn pad_templates() -> &'static [gst::PadTemplate] {
+        static TEMPLATE: LazyLock<Option<gst::PadTemplate>> = LazyLock::new(|| {
+            let caps = caps::any_raw(&[Memory::Cuda]);
+            gst::PadTemplate::new("src", gst::PadDirection::Src, gst::PadPresence::Always, &caps).ok()
+        });
+        TEMPLATE.as_slice()
+    }
+
+    fn change_state(&self, transition: gst::StateChange) -> Result<gst::StateChangeSuccess, gst::StateChangeError> {
+        self.core.change_state(self.obj().upcast_ref(), transition, || self.parent_change_state(transition))
+    }
+
+    fn provide_clock(&self) -> Option<gst::Clock> {
+        Some(gst::SystemClock::obtain())
+    }
+}
+
+impl BaseSrcImpl for IpcSrc {
+    fn start(&self) -> Result<(), gst::ErrorMessage> {
+        let Settings { address, io_mode, timeout, buffer_size, .. } = self.settings.lock().clone();
+        let session = self.core.start(self.obj().upcast_ref())?;
+        let timeout = (timeout > 0).then(|| Duration::from_secs(timeout.into()));
+        let client =
+            Client::start(address.into(), timeout, buffer_size as usize, session.gpu.clone(), session.observer())
+                .map_err(|error| {
+                    gst::error_msg!(gst::ResourceError::OpenRead, ("Could not start receiving: {error}"))
+                })?;
+        *self.client.lock() = Some(Arc::new(client));
+        *self.state.lock() = Some(State { session, io_mode, wishes: Wishes::default(), pool: None });
+        Ok(())
+    }
+
+    fn stop(&self) -> Result<(), gst::ErrorMessage> {
+        let client = self.client.lock().take();
+        drop(client);
+        self.state.lock().take().iter_mut().for_each(State::drop_pool);
+        *self.caps.lock() = None;
+        Ok(())
+    }
+
+    fn unlock(&self) -> Result<(), gst::ErrorMessage> {
+        self.set_flushing(true);
+        Ok(())
+    }
+
+    fn unlock_stop(&self) -> Result<(), gst::ErrorMessage> {
+        self.set_flushing(false);
+        Ok(())
+    }
+
+    fn query(&self, query: &mut gst::QueryRef) -> bool {
+        if let gst::QueryViewMut::Latency(latency) = query.view_mut() {
+            let deadline = Some(self.settings.lock().deadline).filter(|&deadline| deadline != u64::MAX);
+            latency.set(true, gst::ClockTime::from_nseconds(deadline.unwrap_or(0)), gst::ClockTime::NONE);
+            return true;
+        }
+        self.core.answer(self.obj().upcast_ref(), query) || BaseSrcImplExt::parent_query(self, query)
+    }
+
+    fn caps(&self, filter: Option<&gst::Caps>) -> Option<gst::Caps> {
+        let caps = self.caps.lock().clone().unwrap_or_else(|| self.obj().src_pad().pad_template_caps());
+        Some(filter.map_or(caps.clone(), |filter| filter.intersect_with_mode(&caps, gst::CapsIntersectMode::First)))
+    }
+
+    fn negotiate(&self) -> Result<(), gst::LoggableError> {
+        let caps = self.caps.lock().clone();
+        Ok(caps.iter().try_for_each(|caps| self.obj().set_caps(caps))?)
+    }
+
+    fn decide_allocation(&self, query: &mut gst::query::Allocation) -> Result<(), gst::LoggableError> {
+        if let Some(state) = &mut *self.state.lock() {
+            state.drop_pool();
+            state.wishes = Wishes::read(query);
+        }
+        // BaseSrc would activate the first pool, which imports have no use for.
+        while query.allocation_pools().len() > 0 {
+            query.remove_nth_allocation_pool(0);
+        }
+        Ok(())
+    }
+}
+
+impl PushSrcImpl for IpcSrc {
+    fn create(&self, _: Option<&mut gst::BufferRef>) -> Result<CreateSuccess, gst::FlowError> {
+        let buffer = self.receive().map_err(|error| self.core.stats.fail("receive a frame", &error))?;
+        Ok(CreateSuccess::NewBuffer(buffer))
+    }
+}
+
+impl IpcSrc {
+    fn set_flushing(&self, flushing: bool) {
+        self.core.gate.set_flushing(flushing);
+        self.client.lock().iter().for_each(|client| client.set_flushing(flushing));
+    }
+
+    fn receive(&self) -> memory::Result<gst::Buffer> {
+        let (src, client) = (self.obj(), self.client.lock().clone().ok_or(gst::FlowError::Flushing)?);
+        let delivery = client.next()?;
+        self.core.stats.add(Counter::Dropped, delivery.dropped);
+        self.core.stats.add(Counter::Imports, delivery.opened);
+
+        let changed = self.caps.lock().replace(delivery.caps.clone()).as_ref() != Some(&delivery.caps);
+        if changed && !src.negotiate() {
+            let flushing = src.src_pad().pad_flags().contains(gst::PadFlags::FLUSHING);
+            return Err(if flushing { gst::FlowError::Flushing } else { gst::FlowError::NotNegotiated }.into());
+        }
+        let (pts, follows_gap) = (clock::to_running_time(src.upcast_ref(), delivery.time), delivery.dropped > 0);
+        let mut buffer = self.state.lock().as_mut().ok_or(gst::FlowError::Flushing)?.output(delivery)?;
+        buffer.make_mut().set_pts(pts);
+        if follows_gap {
+            buffer.make_mut().set_flags(gst::BufferFlags::DISCONT);
+        }
+        self.core.stats.add(Counter::Frames, 1);
+        Ok(buffer)
+    }
+}

@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: MPL-2.0
+//! What a receiver needs to open one of our frames.
+
+use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use gst::glib;
+use parking_lot::Mutex;
+
+use super::Mode;
+use super::wire::{FIRST_LASTING_NUMBER, Name, Placement};
+use crate::cuda::{DeviceMemory, VirtualMemory};
+use crate::memory::{Frame, Result, Surface, allocator};
+
+/// Made once for each allocation, so that receivers know it again.
+pub(super) struct Ticket {
+    pub name: Name,
+    pub descriptor: Option<OwnedFd>,
+}
+
+impl Ticket {
+    fn new(surface: &Surface) -> Result<Option<Ticket>> {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        if let Some(memory) = surface.backing::<DeviceMemory>() {
+            return Ok(Some(Ticket { name: Name::Handle(memory.ipc_handle(&surface.context)?), descriptor: None }));
+        }
+        let Some(memory) = surface.backing::<VirtualMemory>() else { return Ok(None) };
+        let number = FIRST_LASTING_NUMBER | COUNT.fetch_add(1, Ordering::Relaxed);
+        Ok(Some(Ticket { name: Name::Number(number), descriptor: Some(memory.export()?) }))
+    }
+
+    fn of(memory: &gst::MemoryRef, surface: &Surface) -> Result<Option<Arc<Ticket>>> {
+        static KEY: LazyLock<glib::Quark> = LazyLock::new(|| glib::Quark::from_str("GstRsCudaIpcTicket"));
+        static ATTACHING: Mutex<()> = Mutex::new(());
+        let _attaching = ATTACHING.lock();
+        // SAFETY: the key only holds a ticket, which the lock sets once.
+        if let Some(ticket) = unsafe { allocator::attached::<Arc<Ticket>>(memory, *KEY) } {
+            return Ok(Some(ticket.clone()));
+        }
+        Ok(Ticket::new(surface)?.map(Arc::new).inspect(|ticket| allocator::attach(memory, *KEY, ticket.clone())))
+    }
+}
+
+/// Keeps its frame out of the pool.
+pub struct Export {
+    pub(super) ticket: Arc<Ticket>,
+    pub(super) placement: Placement,
+    _buffer: gst::Buffer,
+}
+
+/// The protocol has one allocation, one pitch and 32-bit sizes.
+fn place(frame: &Frame, surface: &Surface, mode: Mode) -> Option<Placement> {
+    let allocated = match mode {
+        Mode::Legacy => surface.backing::<DeviceMemory>().map(|_| surface.size)?,
+        Mode::Mmap => surface.backing::<VirtualMemory>()?.size(),
+    };
+    let (pitch, mut offsets) = (frame.planes().first()?.stride, [0; 4]);
+    for (offset, plane) in offsets.iter_mut().zip(frame.planes()) {
+        *offset = (plane.offset - surface.address as usize).try_into().ok()?;
+    }
+    frame.planes().iter().all(|plane| plane.stride == pitch || plane.rows == 1).then_some(Placement {
+        size: surface.size.try_into().ok()?,
+        allocated: allocated.try_into().ok()?,
+        pitch: pitch.try_into().ok()?,
+        offsets,
+    })
+}
+
+impl Export {
+    /// `None` if `frame`, which is in `buffer`, cannot be shared in this mode where it is.
+    pub fn new(buffer: &gst::Buffer, frame: &Frame, mode: Mode) -> Result<Option<Export>> {
+        let ([surface], 1) = (frame.surfaces(), buffer.n_memory()) else { return Ok(None) };
+        let Some(placement) = place(frame, surface, mode) else { return Ok(None) };
+        let ticket = Ticket::of(buffer.peek_memory(0), surface)?;
+        Ok(ticket.map(|ticket| Export { ticket, placement, _buffer: buffer.clone() }))
+    }
+}
