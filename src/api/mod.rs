@@ -7,6 +7,7 @@
 mod c;
 mod context;
 mod copies;
+pub mod external;
 mod frame;
 mod wrap;
 

@@ -4,13 +4,12 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use gst::glib::{self, translate::IntoGlib};
-use gst_video::VideoInfo;
+use gst::glib;
 
 use super::{Context, entered};
 use crate::cuda::{Owner, Stream};
 use crate::memory::allocator::Allocation;
-use crate::memory::{Result, Surface};
+use crate::memory::{Result, Surface, add_video_meta};
 use crate::video::layout::{Layout, Planes, Shape};
 use crate::video::refuse;
 use crate::video::tensor::{self, Tensor};
@@ -48,26 +47,6 @@ fn is_pitched(layout: &Layout) -> bool {
     layout.planes.windows(2).all(|pair| {
         pair[0].stride == pair[1].stride && pair[0].offset + pair[0].rows * pair[0].stride as usize == pair[1].offset
     })
-}
-
-fn add_video_meta(buffer: &mut gst::BufferRef, info: &VideoInfo) {
-    let (mut offsets, mut strides) = ([0; 4], [0; 4]);
-    offsets[..info.offset().len()].copy_from_slice(info.offset());
-    strides[..info.stride().len()].copy_from_slice(info.stride());
-    // SAFETY: the buffer is writable, and both arrays have GST_VIDEO_MAX_PLANES entries. The safe
-    // wrapper would refuse rows that are tighter than the default layout's.
-    unsafe {
-        gst_video::ffi::gst_buffer_add_video_meta_full(
-            buffer.as_mut_ptr(),
-            0,
-            info.format().into_glib(),
-            info.width(),
-            info.height(),
-            info.n_planes(),
-            &offsets,
-            &strides,
-        );
-    }
 }
 
 impl Context {

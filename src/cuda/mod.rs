@@ -8,6 +8,7 @@ pub mod cleanup;
 mod context;
 mod copy;
 mod driver;
+mod external;
 mod fence;
 #[cfg(feature = "gl")]
 mod graphics;
@@ -21,6 +22,7 @@ mod stream;
 pub use context::Context;
 pub use copy::{Place, Rows};
 pub use driver::{Error, Result};
+pub use external::{ExternalBuffer, ExternalImage, ExternalMemory, ExternalSemaphore};
 pub use fence::{Event, Fence};
 #[cfg(feature = "gl")]
 pub use graphics::GlBuffer;

@@ -3,5 +3,6 @@
 
 #[cfg(feature = "gl")]
 pub mod gl;
+pub mod external;
 pub mod ipc;
 pub mod nvcodec;

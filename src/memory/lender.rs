@@ -6,8 +6,8 @@
 
 use std::sync::{Arc, LazyLock};
 
-use gst::glib::{self, ffi::gboolean};
-use gst_video::{VideoInfo, VideoMeta};
+use gst::glib::{self, ffi::gboolean, translate::IntoGlib};
+use gst_video::VideoInfo;
 use parking_lot::Mutex;
 
 use super::allocator::{self, Allocation};
@@ -30,6 +30,26 @@ type Slot = Mutex<Option<Loan>>;
 
 static SLOT: LazyLock<glib::Quark> = LazyLock::new(|| glib::Quark::from_str("GstRsCudaLoan"));
 
+pub fn add_video_meta(buffer: &mut gst::BufferRef, info: &VideoInfo) {
+    let (mut offsets, mut strides) = ([0; 4], [0; 4]);
+    offsets[..info.offset().len()].copy_from_slice(info.offset());
+    strides[..info.stride().len()].copy_from_slice(info.stride());
+    // SAFETY: the buffer is writable, and both arrays have GST_VIDEO_MAX_PLANES entries. The safe
+    // wrapper would refuse rows that are tighter than the default layout's.
+    unsafe {
+        gst_video::ffi::gst_buffer_add_video_meta_full(
+            buffer.as_mut_ptr(),
+            0,
+            info.format().into_glib(),
+            info.width(),
+            info.height(),
+            info.n_planes(),
+            &offsets,
+            &strides,
+        );
+    }
+}
+
 impl Lender {
     /// `info` has the frame's layout, and the surface's size.
     pub fn new(
@@ -38,7 +58,10 @@ impl Lender {
         gpu: &Arc<Gpu>,
         observer: Option<Arc<dyn Observer>>,
     ) -> Arc<Self> {
-        let pitched = info.offset()[0] == 0 && info.stride().iter().all(|&stride| stride == info.stride()[0]);
+        // nvcodec's elements take one pitch for all planes, and make textures of a frame as it is.
+        let aligned = (surface.address | info.stride()[0] as u64).is_multiple_of(32);
+        let pitched =
+            aligned && info.offset()[0] == 0 && info.stride().iter().all(|&stride| stride == info.stride()[0]);
         let info = Arc::new(info);
         let allocation = Allocation { surface, gpu: gpu.clone(), info: pitched.then(|| info.clone()), observer };
         Arc::new(Lender { spare: Mutex::default(), allocation, info })
@@ -66,8 +89,7 @@ impl Lender {
         let mut buffer = gst::Buffer::new();
         let writable = buffer.make_mut();
         writable.append_memory(memory);
-        let (flags, width, height) = (gst_video::VideoFrameFlags::empty(), info.width(), info.height());
-        VideoMeta::add_full(writable, flags, info.format(), width, height, info.offset(), info.stride())?;
+        add_video_meta(writable, info);
         // SAFETY: the key only holds a slot, which is never replaced.
         if let Some(slot) = unsafe { allocator::attached::<Slot>(buffer.peek_memory(0), *SLOT) } {
             *slot.lock() = Some(Loan { lender: self.clone(), size: buffer.size(), ended: Box::new(ended) });

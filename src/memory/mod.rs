@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub use backlog::{Backlog, Gate};
 pub use frame::{Frame, Residence};
-pub use lender::Lender;
+pub use lender::{Lender, add_video_meta};
 pub use pool::{Kind, Pool};
 pub use staging::Stager;
 pub use surface::{Surface, submit};

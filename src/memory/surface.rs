@@ -108,6 +108,14 @@ impl Surface {
         Self::new(context, address, size, true, true, owner)
     }
 
+    /// As [`Surface::lent`], for an owner that waits for our fences before it writes.
+    ///
+    /// # Safety
+    /// As for [`Surface::lent`].
+    pub unsafe fn fenced(context: &Arc<Context>, address: u64, size: usize, owner: Owner) -> Arc<Self> {
+        Self::new(context, address, size, true, false, owner)
+    }
+
     pub fn place(&self) -> Place<'_> {
         if self.on_device { Place::Device(&self.context) } else { Place::Host }
     }

@@ -3,7 +3,9 @@
 //! One suite for the GPU and the simulator. `TEST_SEED` replays a run's random choices.
 
 mod api;
+mod external;
 mod interop;
+mod ipc;
 mod picture;
 mod reference;
 mod robust;

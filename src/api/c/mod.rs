@@ -4,6 +4,7 @@
 //! Every pointer is null or what the header says it is: that is the invariant of each `unsafe` here.
 
 mod context;
+mod external;
 mod frame;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -16,6 +16,7 @@ use crate::memory::{self, Kind, Pool};
 use crate::negotiation::allocation::Wishes;
 use crate::negotiation::caps::{self, Memory};
 use crate::negotiation::metas;
+use crate::video::refuse;
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, glib::Enum)]
 #[enum_type(name = "GstRsCudaIpcIOMode")]
@@ -279,9 +280,12 @@ impl IpcSrc {
         self.core.stats.add(Counter::Imports, delivery.opened);
 
         let changed = self.caps.lock().replace(delivery.caps.clone()).as_ref() != Some(&delivery.caps);
-        if changed && !src.negotiate() {
-            let flushing = src.src_pad().pad_flags().contains(gst::PadFlags::FLUSHING);
-            return Err(if flushing { gst::FlowError::Flushing } else { gst::FlowError::NotNegotiated }.into());
+        if changed && !(src.src_pad().peer_query_accept_caps(&delivery.caps) && src.negotiate()) {
+            *self.caps.lock() = None;
+            if src.src_pad().pad_flags().contains(gst::PadFlags::FLUSHING) {
+                return Err(gst::FlowError::Flushing.into());
+            }
+            refuse!("downstream does not take the sender's caps: {}", delivery.caps);
         }
         let (pts, follows_gap) = (clock::to_running_time(src.upcast_ref(), delivery.time), delivery.dropped > 0);
         let mut buffer = self.state.lock().as_mut().ok_or(gst::FlowError::Flushing)?.output(delivery)?;

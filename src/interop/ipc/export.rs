@@ -16,7 +16,7 @@ use crate::memory::{Frame, Result, Surface, allocator};
 /// Made once for each allocation, so that receivers know it again.
 pub(super) struct Ticket {
     pub name: Name,
-    pub descriptor: Option<OwnedFd>,
+    pub descriptor: Option<Arc<OwnedFd>>,
 }
 
 impl Ticket {
@@ -27,7 +27,7 @@ impl Ticket {
         }
         let Some(memory) = surface.backing::<VirtualMemory>() else { return Ok(None) };
         let number = FIRST_LASTING_NUMBER | COUNT.fetch_add(1, Ordering::Relaxed);
-        Ok(Some(Ticket { name: Name::Number(number), descriptor: Some(memory.export()?) }))
+        Ok(Some(Ticket { name: Name::Number(number), descriptor: Some(memory.export()?.into()) }))
     }
 
     fn of(memory: &gst::MemoryRef, surface: &Surface) -> Result<Option<Arc<Ticket>>> {
@@ -68,6 +68,12 @@ fn place(frame: &Frame, surface: &Surface, mode: Mode) -> Option<Placement> {
 }
 
 impl Export {
+    /// The descriptor, number and size of virtual memory.
+    pub fn allocation(&self) -> Option<(Arc<OwnedFd>, u32, u32)> {
+        let Name::Number(number) = self.ticket.name else { return None };
+        Some((self.ticket.descriptor.clone()?, number, self.placement.allocated))
+    }
+
     /// `None` if `frame`, which is in `buffer`, cannot be shared in this mode where it is.
     pub fn new(buffer: &gst::Buffer, frame: &Frame, mode: Mode) -> Result<Option<Export>> {
         let ([surface], 1) = (frame.surfaces(), buffer.n_memory()) else { return Ok(None) };

@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: MPL-2.0
+//! Rows of pixels, which pipelines read where they are.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use gst_video::VideoInfo;
+use parking_lot::{Condvar, Mutex};
+
+use super::{Log, Point};
+use crate::cuda::{ExternalBuffer, Stream};
+use crate::memory::{Error, Gpu, Lender, Result, Surface, submit};
+use crate::video::refuse;
+
+#[derive(Default)]
+struct Loan {
+    out: bool,
+    /// Why the last signal could not be queued.
+    failure: Option<Error>,
+}
+
+/// One frame is out at a time. A second's wait could end up in front of the first's readers on the
+/// GPU, while the other API waits for those.
+pub struct Linear {
+    lender: Arc<Lender>,
+    stream: Arc<Stream>,
+    loan: Mutex<Loan>,
+    returned: Condvar,
+}
+
+impl Linear {
+    /// # Safety
+    /// `buffer` has `info`'s size from `offset` on.
+    pub unsafe fn new(gpu: &Arc<Gpu>, buffer: ExternalBuffer, offset: u64, info: VideoInfo) -> Result<Arc<Self>> {
+        // SAFETY: the caller's promise. The owner learns of our fences through the signal.
+        let surface =
+            unsafe { Surface::fenced(&gpu.context, buffer.address() + offset, info.size(), Box::new(buffer)) };
+        let (lender, stream) = (Lender::new(surface, info, gpu, Some(Arc::new(Log))), Stream::new(&gpu.context, 0)?);
+        Ok(Arc::new(Linear { lender, stream, loan: Mutex::default(), returned: Condvar::new() }))
+    }
+
+    /// Queues `work` after all other work on the memory, and before any later.
+    fn between_uses(&self, work: impl FnOnce(&Stream) -> Result<()>) -> Result<()> {
+        let surface = std::slice::from_ref(self.lender.surface());
+        Ok(submit(&self.stream, &[], surface, || work(&self.stream))?.1.settle(true)?)
+    }
+
+    pub fn frame(self: &Arc<Self>, ready: Point, done: Point) -> Result<gst::Buffer> {
+        let mut loan = self.loan.lock();
+        if loan.out {
+            refuse!("the memory's last frame is still in the pipeline: wait until it is returned");
+        }
+        loan.failure.take().map_or(Ok(()), Err)?;
+        self.between_uses(|stream| ready.wait(stream))?;
+        let own = self.clone();
+        let buffer = self.lender.lend(move |_| {
+            let failure = own.between_uses(|stream| done.signal(stream)).err();
+            *own.loan.lock() = Loan { out: false, failure };
+            own.returned.notify_all();
+        })?;
+        loan.out = true;
+        Ok(buffer)
+    }
+
+    pub fn wait_returned(&self, timeout: Duration) -> Result<bool> {
+        let mut loan = self.loan.lock();
+        self.returned.wait_while_for(&mut loan, |loan| loan.out, timeout);
+        loan.failure.take().map_or(Ok(!loan.out), Err)
+    }
+}
