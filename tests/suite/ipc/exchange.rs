@@ -33,8 +33,13 @@ fn from_peer(mut peer: Peer) {
             receiver.expect(&picture);
         }
         assert_eq!(stat(&receiver.ipc, "bytes") == 0, io_mode == "import");
-        peer.order("stop", "");
-        assert!(receiver.pull().is_none());
+        // nvcodec's sink does not stop until appsink has let its last sample go.
+        std::thread::scope(|scope| {
+            scope.spawn(|| peer.order("stop", ""));
+            let last = receiver.pull();
+            drop(receiver);
+            assert!(last.is_none());
+        });
     }
 }
 
