@@ -51,9 +51,14 @@ impl Peer {
         self.answer(&order);
     }
 
+    /// Returns once all its threads have stopped.
     pub fn freeze(&self) {
-        // SAFETY: takes no pointers, and the child has not been reaped.
-        assert_eq!(unsafe { libc::kill(self.child.id() as i32, libc::SIGSTOP) }, 0);
+        let pid = self.child.id() as i32;
+        // SAFETY: the child has not been reaped, and the status may be null.
+        unsafe {
+            assert_eq!(libc::kill(pid, libc::SIGSTOP), 0);
+            assert_eq!(libc::waitpid(pid, std::ptr::null_mut(), libc::WUNTRACED), pid);
+        }
     }
 }
 
