@@ -87,20 +87,16 @@ impl End {
 
     /// Returns once the sink has published it.
     pub fn push_buffer(&self, buffer: gst::Buffer, caps: &gst::Caps) {
-        let (sent, done) = std::sync::mpsc::channel();
-        self.ipc.static_pad("sink").unwrap().add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |_, probe| {
-            if probe.event().unwrap().type_() != gst::EventType::CustomDownstream {
-                return gst::PadProbeReturn::Pass;
-            }
-            sent.send(()).unwrap();
-            gst::PadProbeReturn::Remove
-        });
-        let app = self.app::<AppSrc>();
-        app.push_sample(&gst::Sample::builder().buffer(&buffer).caps(caps).build()).unwrap();
-        app.send_event(gst::event::CustomDownstream::new(gst::Structure::new_empty("pushed")));
+        // nvcodec's sink has only its base class's counters.
+        let sent = || {
+            let stats = self.ipc.property::<gst::Structure>("stats");
+            stats.get::<u64>("frames").or_else(|_| stats.get("rendered")).unwrap()
+        };
+        let before = sent();
+        self.app::<AppSrc>().push_sample(&gst::Sample::builder().buffer(&buffer).caps(caps).build()).unwrap();
         eventually("the frame was sent", || {
             self.assert_no_error();
-            done.recv_timeout(std::time::Duration::from_millis(50)).is_ok()
+            sent() > before
         });
     }
 
