@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Other libraries' memory and contexts.
 
+pub mod external;
 #[cfg(feature = "gl")]
 pub mod gl;
-pub mod external;
 pub mod ipc;
 pub mod nvcodec;
