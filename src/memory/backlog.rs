@@ -16,9 +16,9 @@ use crate::cuda::{self, Fence};
 
 /// Work is tracked in batches. This many cover a wake-up, so the GPU never runs dry.
 const BATCHES: usize = 3;
-const BATCH_FRAMES: usize = 64;
+const BATCH_FRAMES: usize = 32;
 /// A copy counts as this many frames, since it may hold a staging buffer.
-const COPY_WEIGHT: usize = 4;
+const COPY_WEIGHT: usize = 2;
 const BATCH_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
