@@ -14,7 +14,7 @@ use super::Result;
 const LONGEST_POLL: Duration = Duration::from_micros(25);
 /// The polling to aim for, and the first step back after sleeping too long.
 const MARGIN: Duration = Duration::from_micros(6);
-/// A late event is looked at again after an eighth of the wait so far, within these limits.
+/// A late event is looked at again after a quarter of the time that it is late, within these limits.
 const RECHECK: [Duration; 2] = [Duration::from_micros(10), Duration::from_millis(2)];
 /// Beside a longer wait those rechecks lose little, and a wrong guess would lose a lot.
 const LONGEST_NAP: Duration = Duration::from_millis(8);
@@ -50,7 +50,7 @@ impl Pace {
         while !is_done()? {
             let now = *last_miss.insert(Instant::now());
             if now - woken > LONGEST_POLL {
-                std::thread::sleep(((now - start) / 8).clamp(RECHECK[0], RECHECK[1]));
+                std::thread::sleep(((now - woken) / 4).clamp(RECHECK[0], RECHECK[1]));
             }
         }
         let (next, overslept) = match last_miss {

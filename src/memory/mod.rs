@@ -14,7 +14,7 @@ use std::sync::Arc;
 pub use backlog::{Backlog, Gate};
 pub use frame::{Frame, Residence};
 pub use lender::{Lender, add_video_meta};
-pub use pool::{Kind, Pool};
+pub use pool::{Kind, Pool, keep_meta};
 pub use staging::Stager;
 pub use surface::{Surface, submit};
 

@@ -5,6 +5,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use gst::ffi::GST_META_FLAG_POOLED;
 use gst::glib;
 use gst::prelude::*;
 use gst::subclass::prelude::*;
@@ -28,6 +29,15 @@ fn wants_exportable(config: &gst::BufferPoolConfigRef) -> Result<bool> {
         Some("malloc" | "unknown") => Ok(false),
         _ => Err(Refusal(format!("{ALLOC_METHOD} is {value:?}, not malloc or mmap")).into()),
     }
+}
+
+/// The flag of a meta that stays on its buffer in the pool. Unlike a pooled one, it is copied downstream.
+const KEPT: u32 = gst::ffi::GST_META_FLAG_LAST;
+
+/// Lets a meta that is costly to make stay on a buffer of ours, for its maker to check or replace next time.
+pub fn keep_meta(meta: &mut gst::MetaRefMut<gst::Meta, gst::meta::Standalone>) {
+    // SAFETY: the meta is writable, and the flags are plain data.
+    unsafe { (*meta.as_mut_ptr()).flags |= KEPT };
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -162,6 +172,21 @@ mod imp {
                 self.parent_stop();
             }
             started
+        }
+
+        fn reset_buffer(&self, buffer: &mut gst::BufferRef) {
+            let pool_kept = |buffer: &mut gst::BufferRef, pooled: bool| {
+                for mut meta in buffer.iter_meta_mut::<gst::Meta>() {
+                    // SAFETY: the buffer is writable, and the flags are plain data.
+                    let flags = unsafe { &mut (*meta.as_mut_ptr()).flags };
+                    if *flags & KEPT != 0 {
+                        *flags = *flags & !GST_META_FLAG_POOLED | if pooled { GST_META_FLAG_POOLED } else { 0 };
+                    }
+                }
+            };
+            pool_kept(buffer, true);
+            self.parent_reset_buffer(buffer);
+            pool_kept(buffer, false);
         }
 
         fn alloc_buffer(

@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: MPL-2.0
 //! What goes from an input buffer to its output, and navigation events on the way back.
 
+use std::ops::ControlFlow;
+
 use gst::glib;
 use gst::meta::{CustomMeta, MetaTransformCopy};
 use gst_video::{VideoInfo, VideoRegionOfInterestMeta};
 
+use crate::memory::keep_meta;
 use crate::video::geometry::{Placement, Rect};
 
 const PLACEMENT: &str = "GstRsCudaPlacementMeta";
@@ -53,6 +56,20 @@ pub fn describe(placement: &Placement, fields: &mut gst::StructureRef) {
     fields.set_with_static(glib::gstr!("video-direction"), placement.orientation.direction());
 }
 
+/// Whether `fields` are just what [`describe`] would write.
+#[allow(deprecated, reason = "its successor is not in GStreamer 1.22")]
+fn describes(placement: &Placement, fields: &gst::StructureRef) -> bool {
+    let Placement { picture, crop, orientation } = placement;
+    let mut numbers = [picture.start, picture.size, crop.start, crop.size].into_iter().flatten();
+    let check = |_, value: &glib::Value| {
+        let same = numbers
+            .next()
+            .map_or_else(|| value.get() == Ok(orientation.direction()), |number| value.get() == Ok(number as i32));
+        if same { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    };
+    fields.n_fields() == 9 && fields.foreach(check)
+}
+
 fn follow_region(region: &VideoRegionOfInterestMeta, to: &mut gst::BufferRef, placement: &Placement) {
     let (x, y, width, height) = region.rect();
     if let Some(Rect { start, size }) = placement.output_region(Rect { start: [x, y], size: [width, height] }) {
@@ -72,13 +89,19 @@ pub fn follow(
 ) -> Result<(), glib::BoolError> {
     let [source, target] = infos.map(|info| Rect::whole([info.width(), info.height()]));
     let only_scaled = *placement == Placement { crop: source, picture: target, orientation: Default::default() };
-    let mut placed = false;
+    // Building the placement meta takes as long as the rest of a frame's CPU work, so it is used again.
+    let inherits = only_scaled && source == target && CustomMeta::from_buffer(from, PLACEMENT).is_ok();
+    let mut placed = inherits;
+    match CustomMeta::from_mut_buffer(to, PLACEMENT) {
+        Ok(kept) if !inherits && describes(placement, kept.structure()) => placed = true,
+        Ok(stale) => stale.remove()?,
+        Err(_) => (),
+    }
     for meta in portable(from).filter(|meta| meta.downcast_ref::<gst_video::VideoCropMeta>().is_none()) {
         let tags = meta.tags();
         let within = |allowed: &[&str]| tags.iter().all(|tag| allowed.contains(&tag.as_str()));
         let is_placement = meta.try_as_custom_meta().is_some_and(|custom| custom.has_name(PLACEMENT));
         if within(&["video"]) || (within(&["video", "size", "orientation"]) && only_scaled && source == target) {
-            placed |= is_placement;
             copy_meta(&meta, to);
         } else if let Some(region) = meta.downcast_ref::<VideoRegionOfInterestMeta>() {
             follow_region(region, to, placement);
@@ -87,7 +110,9 @@ pub fn follow(
         }
     }
     if !placed {
-        describe(placement, CustomMeta::add(to, PLACEMENT)?.mut_structure());
+        let mut meta = CustomMeta::add(to, PLACEMENT)?;
+        describe(placement, meta.mut_structure());
+        keep_meta(meta.upcast_mut());
     }
     copy_times(from, to)
 }

@@ -112,7 +112,10 @@ impl Session {
             return self.copy_in_place(input, source, target);
         }
         // Each slice crosses the bus while the next is staged.
-        let slices = source.bytes().div_ceil(SLICE_BYTES).min(source.planes()[0].rows);
+        let slices = source
+            .bytes()
+            .div_ceil(if std::env::var("TUNE_NOSLICE").is_ok() { 1 << 30 } else { SLICE_BYTES })
+            .min(source.planes()[0].rows);
         for index in 0..slices {
             self.backlog.make_room()?;
             let staged = self.stager.stage(&self.gpu.context, &source.slice(index, slices))?;

@@ -115,6 +115,28 @@ fn a_second_scaler_replaces_the_placement() {
 }
 
 #[test]
+fn a_recycled_buffer_has_its_own_frames_placement() {
+    support::init();
+    let input = caps::host("RGBA", 64, 32);
+    let output = caps::with(&caps::device("RGBA", 32, 32), "pixel-aspect-ratio=1/1");
+    let mut chain = Chain::new("rscudaupload ! rscudascale name=scale", &input, &output);
+    for number in 0..24 {
+        let bordered = number / 5 % 2 == 0;
+        gst::prelude::ObjectExt::set_property(&chain.element("scale"), "add-borders", bordered);
+        let mut output = chain.process(Frame::zeroed(&caps::info(&input)).to_buffer());
+        let picture = if bordered { Rect::new(0, 8, 32, 16) } else { Rect::new(0, 0, 32, 32) };
+        assert_eq!(placement(&output), Some((picture, Rect::new(0, 0, 64, 32), 0)), "frame {number}");
+        assert_eq!(output.iter_meta::<gst::Meta>().count(), 2);
+        if number % 7 == 0 {
+            CustomMeta::from_mut_buffer(output.make_mut(), "GstRsCudaPlacementMeta")
+                .unwrap()
+                .mut_structure()
+                .set("x", 5);
+        }
+    }
+}
+
+#[test]
 fn timing_and_plain_metas_are_copied() {
     support::init();
     let case = halving("90r");

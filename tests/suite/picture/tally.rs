@@ -20,7 +20,7 @@ fn class(case: &Case, output: &VideoInfo) -> (String, f64) {
         (false, _, true) => ("scaled", 0.6, 1.0),
         (true, false, _) => ("SDR through linear light", 0.6, 2.0),
         // PQ magnifies float32's errors, and so does encoding a channel that a gamut change left near zero.
-        (true, true, _) => ("HDR", 1.5, 24.0),
+        (true, true, _) => ("HDR", 1.0, 4.0),
     };
     let bound = if depth <= 12 { up_to_12_bits } else { deeper };
     (format!("{kind}, to {depth} bits"), bound)
