@@ -41,7 +41,7 @@ fn run(wanted: impl Fn(&str) -> bool) {
     say(&format!("{hardware}. Microseconds a frame.\n"));
 
     let rows: Vec<_> = rows::ROWS.iter().filter(|row| wanted("rows") || wanted(row.name)).collect();
-    rows.par_iter().filter(|_| std::env::var("TUNE_FAST").is_err()).for_each(|row| {
+    rows.par_iter().for_each(|row| {
         let error = measure::error(row);
         assert!(error <= 0.6, "{} is {error} steps from the reference", row.name);
     });

@@ -160,7 +160,7 @@ impl Stage {
             stream,
             source_alignment: view::alignment(source),
             target_alignment: fit.target_alignment,
-            overlaps: std::env::var("TUNE_NOPDL").is_err() && settled && context.overlaps_launches()?,
+            overlaps: settled && context.overlaps_launches()?,
         };
         let launch = if let Some(direct) = direct::Direct::new(&setting, &self.step, source)? {
             Launch::Direct(direct.into())

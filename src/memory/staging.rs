@@ -5,9 +5,10 @@
 //! memory instead is not safe: nothing says when the source frees it or maps something else there.
 
 use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::{Error, Frame, Result, Surface};
@@ -16,12 +17,17 @@ use crate::video::layout::{Layout, Plane};
 
 /// Eight threads fill a PCIe 5 link.
 const MOST_THREADS: usize = 8;
-const BAND_BYTES: usize = 256 << 10;
+const SLICE_BYTES: usize = 3 << 20;
+const BAND_BYTES: usize = 128 << 10;
 /// Below this, waking other threads costs more than it saves.
 const PARALLEL_BYTES: usize = 1 << 20;
 
+/// The threads that help the streaming thread, which is one of `threads` itself.
 fn start(threads: usize) -> std::result::Result<Arc<ThreadPool>, String> {
-    let pool = ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "rscuda-stage".into()).build();
+    let pool = ThreadPoolBuilder::new()
+        .num_threads(threads.saturating_sub(1).max(1))
+        .thread_name(|_| "rscuda-stage".into())
+        .build();
     pool.map(Arc::new).map_err(|error| format!("cannot start {threads} staging threads: {error}"))
 }
 
@@ -32,7 +38,7 @@ static SHARED: LazyLock<std::result::Result<Arc<ThreadPool>, String>> =
 #[derive(Default)]
 pub struct Stager {
     threads: usize,
-    workers: Option<Arc<ThreadPool>>,
+    helpers: Option<Arc<ThreadPool>>,
     /// The least recently used first. It grows to the number of frames in flight, which is bounded.
     slots: VecDeque<Arc<Surface>>,
 }
@@ -44,48 +50,100 @@ impl Stager {
     }
 
     fn slot(&mut self, context: &Arc<Context>, size: usize) -> Result<Arc<Surface>> {
-        // The slices of a frame differ a little in size.
-        self.slots.retain(|slot| (size..=2 * size).contains(&slot.size));
+        self.slots.retain(|slot| slot.size == size);
         match self.slots.front() {
             Some(oldest) if oldest.is_idle()? => self.slots.rotate_left(1),
-            _ => self.slots.push_back(Surface::pinned(context, size + size / 16)?),
+            _ => self.slots.push_back(Surface::pinned(context, size)?),
         }
         Ok(self.slots[self.slots.len() - 1].clone())
     }
 
-    /// A pinned copy of `frame`, which the CPU can read.
-    pub fn stage(&mut self, context: &Arc<Context>, frame: &Frame) -> Result<Frame> {
+    /// Copies `frame`, which the CPU can read, into pinned memory. As each slice is complete, `send`
+    /// gets it with its index and the number of slices, so that it crosses the bus during the rest.
+    pub fn stage(
+        &mut self,
+        context: &Arc<Context>,
+        frame: &Frame,
+        mut send: impl FnMut(&Frame, usize, usize) -> Result<()>,
+    ) -> Result<()> {
         let layout = Layout { planes: frame.planes().iter().copied().collect() }.dense();
-        let slot = self.slot(context, frame.bytes())?;
-        // SAFETY: the slot is idle, and nobody else can reach it.
-        let mut rest = unsafe { std::slice::from_raw_parts_mut(slot.address as *mut u8, slot.size) };
-        let mut bands = Vec::new();
-        for plane in frame.planes() {
-            let rows = (BAND_BYTES / plane.row_bytes).max(1);
-            let whole = rest.split_off_mut(..plane.row_bytes * plane.rows).unwrap_or_default();
-            bands.extend(
-                whole.chunks_mut(rows * plane.row_bytes).enumerate().map(|(index, band)| (plane, index * rows, band)),
-            );
-        }
-        let copy = |(plane, first, band): (&Plane, usize, &mut [u8])| {
-            let run = if plane.stride == plane.row_bytes as isize { band.len() } else { plane.row_bytes };
-            for (row, to) in (first..).zip(band.chunks_mut(run)) {
-                let from = plane.offset.wrapping_add_signed(row as isize * plane.stride);
-                // SAFETY: the frame keeps its rows mapped, and they were checked against the buffer.
-                to.copy_from_slice(unsafe { std::slice::from_raw_parts(from as *const u8, run) });
-            }
+        let staged = Frame::in_surface(&self.slot(context, frame.bytes())?, &layout);
+        let count = frame.bytes().div_ceil(SLICE_BYTES).min(frame.planes()[0].rows);
+        let slices: Vec<_> = (0..count).map(|index| [frame, &staged].map(|side| side.slice(index, count))).collect();
+        let work = Work::new(&slices);
+
+        // This thread copies too. Were it to sleep instead, it would wake after the others had finished.
+        let mut lead = || {
+            slices.iter().zip(&work.unfinished).enumerate().try_for_each(|(index, ([_, slice], unfinished))| {
+                while unfinished.load(Ordering::Acquire) > 0 {
+                    if !work.copy_a_band() {
+                        std::thread::yield_now();
+                    }
+                }
+                send(slice, index, count)
+            })
         };
         if self.threads == 1 || frame.bytes() < PARALLEL_BYTES {
-            bands.into_iter().for_each(copy);
-        } else {
-            let workers = match &mut self.workers {
-                Some(workers) => workers,
-                none => none.insert(
-                    if self.threads == 0 { SHARED.clone() } else { start(self.threads) }.map_err(Error::Failed)?,
-                ),
-            };
-            workers.install(|| bands.into_par_iter().for_each(copy));
+            return lead();
         }
-        Ok(Frame::in_surface(&slot, &layout))
+        let helpers = match &mut self.helpers {
+            Some(helpers) => helpers,
+            none => none
+                .insert(if self.threads == 0 { SHARED.clone() } else { start(self.threads) }.map_err(Error::Failed)?),
+        };
+        helpers.in_place_scope(|scope| {
+            (0..helpers.current_num_threads()).for_each(|_| scope.spawn(|_| while work.copy_a_band() {}));
+            lead()
+        })
+    }
+}
+
+/// Rows that one thread copies in one go. The planes' offsets are addresses.
+struct Band {
+    slice: usize,
+    planes: [Plane; 2],
+    rows: Range<usize>,
+}
+
+/// One frame's bands, which threads take in order.
+struct Work {
+    bands: Vec<Band>,
+    next: AtomicUsize,
+    /// Bands, for each slice.
+    unfinished: Vec<AtomicUsize>,
+}
+
+impl Work {
+    fn new(slices: &[[Frame; 2]]) -> Work {
+        let mut work = Work { bands: Vec::new(), next: AtomicUsize::new(0), unfinished: Vec::new() };
+        for (slice, [from, to]) in slices.iter().enumerate() {
+            let before = work.bands.len();
+            for (&from, &to) in from.planes().iter().zip(to.planes()) {
+                let height = (BAND_BYTES / from.row_bytes).max(1);
+                let band =
+                    |first: usize| Band { slice, planes: [from, to], rows: first..from.rows.min(first + height) };
+                work.bands.extend((0..from.rows).step_by(height).map(band));
+            }
+            work.unfinished.push(AtomicUsize::new(work.bands.len() - before));
+        }
+        work
+    }
+
+    /// False if none is left to start.
+    fn copy_a_band(&self) -> bool {
+        let Some(Band { slice, planes: [from, to], rows }) = self.bands.get(self.next.fetch_add(1, Ordering::Relaxed))
+        else {
+            return false;
+        };
+        let together = if from.stride == to.stride { rows.len() } else { 1 };
+        for row in rows.clone().step_by(together) {
+            let [source, target] =
+                [from, to].map(|plane| plane.offset.wrapping_add_signed(row as isize * plane.stride));
+            // SAFETY: the source is mapped and was checked against its buffer. The slot is idle and
+            // dense, and each band goes to one thread.
+            unsafe { std::ptr::copy_nonoverlapping(source as *const u8, target as *mut u8, together * from.row_bytes) };
+        }
+        self.unfinished[*slice].fetch_sub(1, Ordering::Release);
+        true
     }
 }

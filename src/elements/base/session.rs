@@ -9,8 +9,6 @@ use crate::cuda::{Event, Fence, Stream};
 use crate::memory::{self, Backlog, Error, Frame, Gate, Gpu, Observer, Residence, Result, Stager, Surface};
 use crate::video::layout::Layout;
 
-const SLICE_BYTES: usize = 4 << 20;
-
 /// Belongs to the streaming thread.
 pub struct Session {
     // First, so that lent buffers are released before the rest goes.
@@ -111,17 +109,12 @@ impl Session {
         if !matches!(source.residence(), Residence::Pageable) {
             return self.copy_in_place(input, source, target);
         }
-        // Each slice crosses the bus while the next is staged.
-        let slices = source
-            .bytes()
-            .div_ceil(if std::env::var("TUNE_NOSLICE").is_ok() { 1 << 30 } else { SLICE_BYTES })
-            .min(source.planes()[0].rows);
-        for index in 0..slices {
-            self.backlog.make_room()?;
-            let staged = self.stager.stage(&self.gpu.context, &source.slice(index, slices))?;
-            self.copy_in_place(input, &staged, &target.slice(index, slices))?;
-        }
-        Ok(())
+        let (mut stager, context) = (std::mem::take(&mut self.stager), self.gpu.context.clone());
+        let result = stager.stage(&context, source, |slice, index, count| {
+            self.copy_in_place(input, slice, &target.slice(index, count))
+        });
+        self.stager = stager;
+        result
     }
 
     fn copy_in_place(&mut self, input: &gst::Buffer, source: &Frame, target: &Frame) -> Result<()> {

@@ -62,9 +62,6 @@ impl Template {
             };
             text.extend(["\n", line]);
         }
-        if let Ok(p) = std::env::var("TUNE_DUMP") {
-            let _ = std::fs::write(format!("{p}-{}.ptx", self.name), text.clone() + "\n" + &code);
-        } // TUNE
         Ok(text + "\n" + &code)
     }
 }
