@@ -52,9 +52,12 @@ pub fn measure(floors: &mut Floors) -> (String, String) {
     for source in formats() {
         each_target(source, UHD, |target, chain| {
             chain.run_on_device(8);
-            let start = std::time::Instant::now();
-            chain.run_on_device(100);
-            let time = start.elapsed().as_secs_f64() * 1e4;
+            let runs = [(); 3].map(|()| {
+                let start = std::time::Instant::now();
+                chain.run_on_device(80);
+                start.elapsed().as_secs_f64() * 1e6 / 80.0
+            });
+            let time = median(runs.to_vec());
             let floor = floors.kernel(bytes((source, UHD)), bytes((target, UHD)));
             results.push((time / floor, source, target, time, floor));
         });

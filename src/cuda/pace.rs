@@ -11,10 +11,10 @@ use parking_lot::Mutex;
 
 use super::Result;
 
-const LONGEST_POLL: Duration = Duration::from_micros(25);
+const LONGEST_POLL: Duration = Duration::from_micros(50);
 /// The polling to aim for, and the first step back after sleeping too long.
-const MARGIN: Duration = Duration::from_micros(6);
-/// A late event is looked at again after a quarter of the time that it is late, within these limits.
+const MARGIN: Duration = Duration::from_micros(12);
+/// A late event is looked at again after a sixth of the wait so far, within these limits.
 const RECHECK: [Duration; 2] = [Duration::from_micros(10), Duration::from_millis(2)];
 /// Beside a longer wait those rechecks lose little, and a wrong guess would lose a lot.
 const LONGEST_NAP: Duration = Duration::from_millis(8);
@@ -43,14 +43,14 @@ impl Pace {
         let nap = due.saturating_sub(start - recorded + guess.lag);
         if !nap.is_zero() {
             std::thread::sleep(nap);
-            guess.lag = (guess.lag * 7 + start.elapsed().saturating_sub(nap).min(LONGEST_POLL * 8)) / 8;
+            guess.lag = (guess.lag * 7 + start.elapsed().saturating_sub(nap).min(LONGEST_POLL * 4)) / 8;
         }
 
         let (woken, mut last_miss) = (Instant::now(), None);
         while !is_done()? {
             let now = *last_miss.insert(Instant::now());
             if now - woken > LONGEST_POLL {
-                std::thread::sleep(((now - woken) / 4).clamp(RECHECK[0], RECHECK[1]));
+                std::thread::sleep(((now - start) / 6).clamp(RECHECK[0], RECHECK[1]));
             }
         }
         let (next, overslept) = match last_miss {

@@ -24,6 +24,7 @@ struct Filter {
 struct Spec {
   Conversion conversion;
   Filter filter[CLASSES];
+  u32 relays; // the output is one plane, and a cell's row takes several accesses
   u32 ragged; // the last cell of a row is not full, and its samples are filtered
 };
 
@@ -137,5 +138,5 @@ template <int WIDTH, int WORDS> DEVICE void convert_direct(const Params &p) {
   if (spec.ragged && column == p.columns - 1) window.repeat_edge();
   Cell<WIDTH> cell = {};
   window.resample(cell);
-  write_cell<WIDTH, WORDS>(spec.conversion, p.output, cell, column, cell_row * ROWS);
+  write_cell<WIDTH, WORDS>(spec.conversion, p.output, cell, column, cell_row * ROWS, spec.relays ? 64 : 0);
 }

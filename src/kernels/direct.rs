@@ -28,6 +28,7 @@ struct Filter {
 struct Spec {
     conversion: Conversion,
     filter: [Filter; 2],
+    relays: u32,
     ragged: u32,
 }
 
@@ -126,16 +127,24 @@ impl Direct {
             8 => &super::DIRECT8,
             _ => &super::DIRECT12,
         };
+        let cell_bytes = conversion.target.channel[0].cell_bytes;
+        let one_plane = step.target.format.present().all(|(_, channel)| channel.plane == 0);
+        let relays = one_plane && cell_bytes > 16 && setting.target_alignment == 16;
         let geometry = Geometry {
             blocks: [0, 1].map(|a| cells[a].div_ceil(THREADS[a])),
             threads: THREADS,
-            shared_bytes: 0,
+            shared_bytes: if relays { THREADS[0] * THREADS[1] * 2 * cell_bytes } else { 0 },
             overlaps: setting.overlaps,
         };
         let ragged =
             u32::from(!size[0].is_multiple_of(width) && (format.is_subsampled() || step.target.format.is_subsampled()));
-        let kernel =
-            Kernel::new(setting, step, template, &Spec { conversion, filter: [luma, chroma], ragged }, geometry)?;
+        let kernel = Kernel::new(
+            setting,
+            step,
+            template,
+            &Spec { conversion, filter: [luma, chroma], relays: relays.into(), ragged },
+            geometry,
+        )?;
         let source = Channels::new(&Picture { size: crop.size, ..step.source }, step.field);
         Ok(Some(Direct { kernel, source, corner, cells }))
     }

@@ -139,6 +139,22 @@ template <int WORDS> struct Row {
     }
   }
 
+  // For a cell wider than one access, whose stores would each fill half of many sectors: `lanes`
+  // neighbouring threads pass their rows through shared memory at `relay`, and write them densely
+  // from `at` on. The whole block must call this, with `active` false for a row outside the frame.
+  DEVICE_METHOD void write_together(const Channel &channel, int lanes, u32 relay, u64 at, bool active) const {
+    const int bytes = channel.cell_bytes, lane = thread_x();
+    UNROLL for (int i = 0; i + 4 <= WORDS; i += 4)
+      if (bytes % 16 == 0 && i * 4 < bytes) store_shared(relay + lane * bytes + i * 4, u32x4{word[i], word[i + 1], word[i + 2], word[i + 3]});
+    UNROLL for (int i = 0; i < 9 && i < WORDS; i++)
+      if (bytes % 16 && i * 4 < bytes) store_shared(relay + lane * bytes + i * 4, as_float(word[i]));
+    barrier();
+    UNROLL for (int i = 0; i < WORDS; i += 4) {
+      const u32 offset = (i / 4 * lanes + lane) * 16;
+      if (i * 4 < bytes && active && (i * 4 + 16 <= bytes || (int)offset < lanes * bytes)) store(at + offset, load_shared<f32x4>(relay + offset));
+    }
+  }
+
   // Shifts the words along, since they cannot be indexed by `b`.
   DEVICE_METHOD void write_bytes(u64 at, int count) const {
     u32 rest[WORDS];

@@ -86,9 +86,11 @@ DEVICE bool in_picture(const Output &out, int x, int y) {
   return x >= out.left && x < out.right && y >= out.top && y < out.bottom;
 }
 
-// Finishes the cell in column `column` of cells, whose top row is `top`.
+// Finishes the cell in column `column` of cells, whose top row is `top`. `relay_lanes` is the
+// block's width if its rows are to be written together, and otherwise 0.
 template <int WIDTH, int WORDS>
-DEVICE void write_cell(const Conversion &spec, const Output &out, const Cell<WIDTH> &cell, int column, int top) {
+DEVICE void write_cell(const Conversion &spec, const Output &out, const Cell<WIDTH> &cell, int column, int top,
+                       int relay_lanes = 0) {
   const Packing &target = spec.target;
   UNROLL for (int r = 0; r < ROWS; r++) {
     const bool has_chroma = r == 0 || !target.shift_y;
@@ -119,7 +121,12 @@ DEVICE void write_cell(const Conversion &spec, const Output &out, const Cell<WID
       }
       const Plane &plane = out.plane[c];
       const int y = is_chroma(c) ? (top + r) >> target.shift_y : top + r, at = column * channel.cell_bytes;
-      if (channel.closes && y < plane.height)
+      if (!channel.closes) continue;
+      const int run = relay_lanes * channel.cell_bytes;
+      if (relay_lanes && (block_x() + 1) * run <= plane.row_bytes)
+        row.write_together(channel, relay_lanes, shared_origin() + (thread_y() * ROWS + r) * run,
+                           indexed(plane.address + (u32)(block_x() * run), y, plane.pitch), y < plane.height);
+      else if (y < plane.height)
         row.write(channel, indexed(plane.address + (u32)at, y, plane.pitch), plane.row_bytes - at);
     }
   }

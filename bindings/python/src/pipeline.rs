@@ -93,12 +93,14 @@ fn device_caps() -> PyResult<gst::Caps> {
 }
 
 fn parse(description: &str) -> PyResult<gst::Pipeline> {
-    let parse = |text: &str| gst::parse::launch_full(text, None, gst::ParseFlags::FATAL_ERRORS).map_err(invalid);
     if description.contains('\0') {
         return Err(invalid("the description has a null character"));
     }
     // Caps at the very end are no syntax until something follows them.
-    let element = parse(description).or_else(|error| parse(&format!("{description} ! identity")).map_err(|_| error))?;
+    let last_word = description.rsplit('!').next().and_then(|link| link.trim_start().split([' ', ',', '=']).next());
+    let tail = if last_word.is_some_and(|word| word.contains('/')) { " ! identity" } else { "" };
+    let element = gst::parse::launch_full(&format!("{description}{tail}"), None, gst::ParseFlags::FATAL_ERRORS)
+        .map_err(invalid)?;
     let pipeline = element.downcast().or_else(|element| {
         let pipeline = gst::Pipeline::new();
         pipeline.add(&element).map(|()| pipeline).map_err(invalid)

@@ -86,6 +86,21 @@ fn unscaled_case(rng: &mut Rng, from: &str, to: &str) -> Case {
     Case::unscaled(from, to, size(rng))
 }
 
+/// Wide cells are written through shared memory, but only by blocks that are full.
+#[test]
+fn wider_than_a_block() {
+    support::init();
+    let (mut rng, mut tally) = (support::rng(), Tally::default());
+    for (from, to) in
+        [("v210", "RGB"), ("v210", "YUY2"), ("v210", "BGRA"), ("v210", "ARGB64"), ("NV12", "v210"), ("I420", "AYUV64")]
+    {
+        for size in [(1536, 3), (1601, 11)] {
+            tally.noise(&Case::new(from, size, to, size), &mut rng);
+        }
+    }
+    tally.report("wide frames");
+}
+
 #[test]
 fn unscaled() {
     sweep("formats", unscaled_case);

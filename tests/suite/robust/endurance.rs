@@ -189,6 +189,10 @@ fn out_of_memory(size: [u32; 2]) {
     let (gpu, mut hoard) = (Primary::enter(0), Vec::new());
     Stream::new(0, 2, size, false, "identity").gives(2);
     let frame = 4 * (size[0] * size[1]) as usize;
+    // The driver empties the scratch pool when memory runs out, and the next stream fills it again.
+    let watcher = gst::ElementFactory::make("rscudaupload").build().unwrap();
+    watcher.set_state(gst::State::Ready).unwrap();
+    let unused = || gpu.free_bytes() + support::stat(&watcher, "scratch-reserved") as usize;
     // With room for some frames, the failure comes in the middle of filling a pool.
     for room in [0, 2, 4] {
         let mut spare = 0;
@@ -203,17 +207,18 @@ fn out_of_memory(size: [u32; 2]) {
             }
         }
         cuda!(cuMemFree_v2(spare));
-        let (free, stream) = (gpu.free_bytes(), Stream::new(0, 2, size, false, "identity"));
+        let (free, stream) = (unused(), Stream::new(0, 2, size, false, "identity"));
         stream.run.play();
         let errors = stream.run.finish();
         let named = |first: &super::Complaint| {
             first.says(&["CUDA_ERROR_OUT_OF_MEMORY"]) && first.error.matches(gst::ResourceError::NoSpaceLeft)
         };
         assert!(errors.first().is_some_and(named), "with {free} bytes free: {errors:?}");
-        assert!(gpu.free_bytes() + frame / 2 > free, "{} bytes are free, and {free} were", gpu.free_bytes());
+        assert!(unused() + frame / 2 > free, "{} bytes are free, and {free} were", unused());
         hoard.drain(..).for_each(|address| cuda!(cuMemFree_v2(address)));
         Stream::new(0, 2, size, false, "identity").gives(2);
     }
+    watcher.set_state(gst::State::Null).unwrap();
 }
 
 #[test]
