@@ -180,11 +180,20 @@ impl Fence {
         Ok(self.has_passed())
     }
 
-    /// Sleeps until it has passed.
+    /// Sleeps until it has passed, for someone who needs the result.
     pub fn sync(&self) -> Result<()> {
+        self.sleep(true)
+    }
+
+    /// Sleeps until it has passed, at less cost and perhaps a little longer: for someone with work queued behind it.
+    pub fn sync_patiently(&self) -> Result<()> {
+        self.sleep(false)
+    }
+
+    fn sleep(&self, urgent: bool) -> Result<()> {
         if !self.has_passed() {
             let event = self.0.wanted_event()?;
-            event.pace.wait(event.recorded, || event.is_done())?;
+            event.pace.wait(event.recorded, urgent, || event.is_done())?;
             self.0.done.store(true, Ordering::Release);
         }
         Ok(())

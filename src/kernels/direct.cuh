@@ -80,7 +80,8 @@ template <int WIDTH, int WORDS> struct Window {
       }
       // The samples left of the cell and the one right of it, clamped to the picture.
       if (c != ALPHA) UNROLL for (int i = 0; i <= RIM; i++) {
-        const int x = column * count(c), at = i < RIM ? greater(x - RIM + i, 0) : lesser(x + count(c), p.source[c].width - 1);
+        const int x = column * count(c);
+        const int at = i < RIM ? greater(x - RIM + i, 0) : lesser(x + count(c), p.source[c].width - 1);
         if (!shares_unit(source, c)) rim_unit[i] = load_unit(channel, rows.at(unit_offset(source, c, at), y));
         code[i < RIM ? i : SPAN - 1] = sample_in_unit(source, c, rim_unit[i], at);
       }
@@ -90,7 +91,8 @@ template <int WIDTH, int WORDS> struct Window {
         // A row of pixels reaches one row up or down, and alpha never goes to the chroma grid.
         const bool reaches = b == MERGED ? c != ALPHA : r == b + 1 || (is_chroma(c) && r == b);
         const float weight = spec.filter[is_chroma(c)].down[b][r];
-        if (reaches && as_bits(weight)) UNROLL for (int i = 0; i < SPAN; i++) line[c][b][i] = weigh(code[i], weight, line[c][b][i]);
+        if (reaches && as_bits(weight))
+          UNROLL for (int i = 0; i < SPAN; i++) line[c][b][i] = weigh(code[i], weight, line[c][b][i]);
       }
     }
   }
@@ -100,7 +102,8 @@ template <int WIDTH, int WORDS> struct Window {
     UNROLL for (int c = 0; c < ALPHA; c++) {
       const int valid = p.source[c].width - column * count(c);
       UNROLL for (int b = 0; b < BLENDS; b++)
-        UNROLL for (int i = 1; i < WIDTH; i++) if (i < count(c) && i >= valid) line[c][b][RIM + i] = line[c][b][RIM + i - 1];
+        UNROLL for (int i = 1; i < WIDTH; i++)
+          if (i < count(c) && i >= valid) line[c][b][RIM + i] = line[c][b][RIM + i - 1];
     }
   }
 
@@ -109,9 +112,11 @@ template <int WIDTH, int WORDS> struct Window {
     UNROLL for (int c = 0; c < CHANNELS; c++) UNROLL for (int r = 0; r < ROWS; r++) {
       const Filter &filter = spec.filter[is_chroma(c)];
       // The taps repeat every PHASES pixels.
-      UNROLL for (int i = 0; i < WIDTH; i++)
+      UNROLL for (int i = 0; i < WIDTH; i++) {
+        const float *from = line[c][r] + (i / PHASES * PHASES >> shift_x(c));
         cell.value[PIXEL_GRID][r][c][i] =
-            shift_x(c) ? filtered(filter.to_pixel[i % PHASES], line[c][r] + (i / PHASES * PHASES >> shift_x(c))) : line[c][r][RIM + i];
+          shift_x(c) ? filtered(filter.to_pixel[i % PHASES], from) : line[c][r][RIM + i];
+      }
       if (c == ALPHA || !target.shift_x) continue;
       const float *blended = r == 0 && target.shift_y ? line[c][MERGED] : line[c][r];
       UNROLL for (int i = 0; i < WIDTH / 2; i++) {
@@ -132,7 +137,8 @@ template <int WIDTH, int WORDS> DEVICE void convert_direct(const Params &p) {
   // With an initialiser, clang would clear an array of this size in a loop.
   constexpr int SPAN = Window<WIDTH, WORDS>::SPAN;
   float lines[CHANNELS][BLENDS][SPAN];
-  UNROLL for (int c = 0; c < CHANNELS; c++) UNROLL for (int i = 0; i < BLENDS * SPAN; i++) lines[c][i / SPAN][i % SPAN] = 0;
+  UNROLL for (int c = 0; c < CHANNELS; c++)
+    UNROLL for (int i = 0; i < BLENDS * SPAN; i++) lines[c][i / SPAN][i % SPAN] = 0;
   Window<WIDTH, WORDS> window = {spec, p, column, lines};
   UNROLL for (int r = 0; r < WINDOW_ROWS; r++) window.add_row(cell_row, r);
   if (spec.ragged && column == p.columns - 1) window.repeat_edge();

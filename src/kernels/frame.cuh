@@ -76,7 +76,8 @@ DEVICE u32 load_unit(const Channel &channel, u64 address) {
 // The bytes from a row's start to the unit that holds sample `x`.
 DEVICE u32 unit_offset(const Packing &packing, int c, u32 x) {
   const Channel &channel = packing.channel[c];
-  return packing.triples ? bit_of(packing, c, x) / 32 * 4 : x * (channel.step / 8) + (channel.offset / 8 & -channel.unit);
+  if (packing.triples) return bit_of(packing, c, x) / 32 * 4;
+  return x * (channel.step / 8) + (channel.offset / 8 & -channel.unit);
 }
 
 DEVICE u32 sample_in_unit(const Packing &packing, int c, u32 unit, u32 x) {
@@ -145,13 +146,15 @@ template <int WORDS> struct Row {
   DEVICE_METHOD void write_together(const Channel &channel, int lanes, u32 relay, u64 at, bool active) const {
     const int bytes = channel.cell_bytes, lane = thread_x();
     UNROLL for (int i = 0; i + 4 <= WORDS; i += 4)
-      if (bytes % 16 == 0 && i * 4 < bytes) store_shared(relay + lane * bytes + i * 4, u32x4{word[i], word[i + 1], word[i + 2], word[i + 3]});
+      if (bytes % 16 == 0 && i * 4 < bytes)
+        store_shared(relay + lane * bytes + i * 4, u32x4{word[i], word[i + 1], word[i + 2], word[i + 3]});
     UNROLL for (int i = 0; i < 9 && i < WORDS; i++)
       if (bytes % 16 && i * 4 < bytes) store_shared(relay + lane * bytes + i * 4, as_float(word[i]));
     barrier();
     UNROLL for (int i = 0; i < WORDS; i += 4) {
       const u32 offset = (i / 4 * lanes + lane) * 16;
-      if (i * 4 < bytes && active && (i * 4 + 16 <= bytes || (int)offset < lanes * bytes)) store(at + offset, load_shared<f32x4>(relay + offset));
+      if (i * 4 < bytes && active && (i * 4 + 16 <= bytes || (int)offset < lanes * bytes))
+        store(at + offset, load_shared<f32x4>(relay + offset));
     }
   }
 

@@ -38,7 +38,8 @@ DEVICE float power(float x, float exponent) { return fast_exp2(fast_log2(x) * ex
 // subtracts such numbers. These work with the distance from 1 instead, by series.
 DEVICE float from_pq(float signal) {
   const float z = minimum(fast_log2(signal) * (-LN2 / PQ_M2), 0.2f);
-  const float q = z * fused(z, fused(z, fused(z, fused(z, fused(z, -1.0f / 720, 1.0f / 120), -1.0f / 24), 1.0f / 6), -0.5f), 1);
+  const float tail = fused(z, fused(z, -1.0f / 720, 1.0f / 120), -1.0f / 24);
+  const float q = z * fused(z, fused(z, fused(z, tail, 1.0f / 6), -0.5f), 1);
   return power(fast_divide(maximum(PQ_SPAN - q, 0), fused(PQ_C3, q, PQ_SPAN)), 1 / PQ_M1) * (1 / PQ_WHITE);
 }
 

@@ -86,8 +86,12 @@ template <int WIDTH> struct Resampler {
   DEVICE_METHOD u32 pitch() const { return stored(CHANNELS) + (spec.transposes ? 16 : 0); }
 
   DEVICE_METHOD u32 origin() const { return spec.spills ? 0 : shared_origin(); }
-  DEVICE_METHOD u64 scratch() const { return indexed(p.scratch, block_y() * p.tiles_across + block_x(), p.scratch_bytes); }
-  template <class T> DEVICE_METHOD T get(u32 at) const { return spec.spills ? reload<T>(scratch() + at) : load_shared<T>(at); }
+  DEVICE_METHOD u64 scratch() const {
+    return indexed(p.scratch, block_y() * p.tiles_across + block_x(), p.scratch_bytes);
+  }
+  template <class T> DEVICE_METHOD T get(u32 at) const {
+    return spec.spills ? reload<T>(scratch() + at) : load_shared<T>(at);
+  }
   DEVICE_METHOD void put(u32 at, float value) const {
     if (spec.spills) store(scratch() + at, value);
     else store_shared(at, value);
@@ -112,17 +116,15 @@ template <int WIDTH> struct Resampler {
       rows.open(source, p.source, c);
       loaded = loaded && shares_unit(source, c);
       if (!takes(c)) continue;
-      // Where it can be, the tap is a constant offset from an address that the other taps share.
-      const u64 at = spec.transposes || source.triples
-                         ? rows.at(unit_offset(source, c, x), y)
-                         : rows.at(first * (channel.step / 8), y) + unit_offset(source, c, 0) + (u64)t * (channel.step / 8);
+      // Except in v210, a tap is a constant offset from an address that the line's other taps share.
+      const u32 x0 = spec.transposes ? line : first, y0 = spec.transposes ? first : line, along = channel.step / 8;
       if (!loaded && spec.stages) {
         const u32 pitch = spec.chunks[g][k] * 16, corner = staged(c) - area.y.x * pitch - area.x.x;
-        const u32 along = spec.transposes ? pitch : channel.step / 8;
-        const u32 origin = corner + (spec.transposes ? first * pitch + unit_offset(source, c, line) : line * pitch + unit_offset(source, c, first));
-        unit = load_shared_unit(source.triples ? corner + y * pitch + unit_offset(source, c, x) : origin + t * along, channel.unit);
+        const u32 at = corner + (y0 * pitch + unit_offset(source, c, x0)) + t * (spec.transposes ? pitch : along);
+        unit = load_shared_unit(source.triples ? corner + y * pitch + unit_offset(source, c, x) : at, channel.unit);
       } else if (!loaded) {
-        unit = read_unit(channel, at);
+        const u64 at = rows.at(first * along, y) + unit_offset(source, c, 0) + (u64)t * along;
+        unit = read_unit(channel, spec.transposes || source.triples ? rows.at(unit_offset(source, c, x), y) : at);
       }
       loaded = true;
       code[c] = sample_in_unit(source, c, unit, x);
@@ -152,12 +154,15 @@ template <int WIDTH> struct Resampler {
         float sum[BATCH][CHANNELS] = {};
         ROLLED for (int t = 0; t < taps; t++) {
           const float weight = load<float>(weights + (u64)t * 128);
-          UNROLL for (int b = 0; b < BATCH; b++)
-            add_tap(area, first, t, lowest + (b && spec.ragged ? lesser(line + b * spacing, count - 1) : line + b * spacing), weight, sum[b]);
+          UNROLL for (int b = 0; b < BATCH; b++) {
+            const int own = line + b * spacing;
+            add_tap(area, first, t, lowest + (b && spec.ragged ? lesser(own, count - 1) : own), weight, sum[b]);
+          }
         }
         const u32 at = origin() + pass().stored_at + line * pitch() + column * 4;
         UNROLL for (int b = 0; b < BATCH; b++) UNROLL for (int c = 0; c < CHANNELS; c++)
-          if (takes(c) && (!spec.ragged || line + b * spacing < count)) put(at + (b * spacing * pitch() + stored(c)), sum[b][c]);
+          if (takes(c) && (!spec.ragged || line + b * spacing < count))
+            put(at + (b * spacing * pitch() + stored(c)), sum[b][c]);
       }
       column += span;
     } while (span < width() && column < width());
@@ -197,7 +202,8 @@ template <int WIDTH> struct Resampler {
       u32x4 chunk[MOST_ROUNDS] = {};
       UNROLL for (int n = 0; n < MOST_ROUNDS; n++) if (n < (int)spec.rounds[g][k]) {
         const u32 i = thread_x() + n * THREADS, x = lesser(area.x.x + i % chunks * 16, area.x.y);
-        chunk[n] = load<u32x4>(indexed(p.source[c].address + x, area.y.x + lesser(i / chunks, area.y.y - 1), p.source[c].pitch));
+        const u32 y = area.y.x + lesser(i / chunks, area.y.y - 1);
+        chunk[n] = load<u32x4>(indexed(p.source[c].address + x, y, p.source[c].pitch));
       }
       UNROLL for (int n = 0; n < MOST_ROUNDS; n++) if (n < (int)spec.rounds[g][k]) {
         const u32 i = thread_x() + n * THREADS;
@@ -207,7 +213,9 @@ template <int WIDTH> struct Resampler {
   }
 };
 
-#define EACH_PASS UNROLL for (int g = 0; g < GRIDS; g++) UNROLL for (int k = 0; k < CLASSES; k++) if (const Resampler<WIDTH> pass = {spec, p, g, k}; pass.runs())
+#define EACH_PASS \
+  UNROLL for (int g = 0; g < GRIDS; g++) UNROLL for (int k = 0; k < CLASSES; k++) \
+    if (const Resampler<WIDTH> pass = {spec, p, g, k}; pass.runs())
 
 template <int WIDTH, int WORDS> DEVICE void convert_resampled(const Params &p) {
   const Spec &spec = specialisation<Spec>();
@@ -234,11 +242,13 @@ template <int WIDTH, int WORDS> DEVICE void convert_resampled(const Params &p) {
   const int own = thread_x() & ((1 << spec.cells_log2) - 1), column = (block_x() << spec.cells_log2) + own;
   if (column >= p.columns) return;
   const int bottom = lesser(top + p.tile_height, p.rows * ROWS);
-  NO_UNROLL for (int y = top + (thread_x() >> spec.cells_log2) * ROWS; y < bottom; y += (THREADS >> spec.cells_log2) * ROWS) {
+  const int stride = (THREADS >> spec.cells_log2) * ROWS;
+  NO_UNROLL for (int y = top + (thread_x() >> spec.cells_log2) * ROWS; y < bottom; y += stride) {
     Cell<WIDTH> cell = {};
     if (!blank) EACH_PASS {
       const u32 shift_y = g ? conversion.target.shift_y : 0;
-      UNROLL for (int r = 0; r < ROWS; r++) if (!(r && shift_y)) pass.filter_down(own, (y + r) >> shift_y, cell.value[g][r]);
+      UNROLL for (int r = 0; r < ROWS; r++)
+        if (!(r && shift_y)) pass.filter_down(own, (y + r) >> shift_y, cell.value[g][r]);
     }
     write_cell<WIDTH, WORDS>(conversion, p.output, cell, column, y);
   }

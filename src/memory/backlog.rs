@@ -86,10 +86,10 @@ impl Backlog {
                 let (gate, (jobs, inbox)) = (self.gate.clone(), mpsc::channel::<Job>());
                 let thread = std::thread::Builder::new().name("rscuda-wait".into()).spawn(move || {
                     for (fence, held) in inbox {
-                        let failure = fence.sync().err();
+                        let failure = fence.sync_patiently().err();
                         if failure.is_some() {
                             // The buffer may go only if the work is over, or will never run.
-                            let _ = fence.sync();
+                            let _ = fence.sync_patiently();
                         }
                         drop(held);
                         let mut signals = gate.signals.lock();

@@ -170,7 +170,7 @@ impl Surface {
     pub fn sync(&self, writing: bool) -> Result<()> {
         let fences: Vec<Fence> =
             self.state.lock().blockers(writing).filter(|fence| !fence.has_passed()).cloned().collect();
-        fences.iter().try_for_each(Fence::sync)
+        fences.iter().try_for_each(if writing { Fence::sync_patiently } else { Fence::sync })
     }
 
     /// The bytes' host address once they are ready, and whether that took a download.

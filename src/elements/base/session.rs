@@ -64,7 +64,7 @@ impl Session {
                 None
             }
             Some(Residence::Device(_)) => Some("the frame is on another GPU, and there is no peer access"),
-            _ => on_device.then_some("the caps promise GPU memory, but the frame is not in one piece of CUDA memory that can be read in place"),
+            _ => on_device.then_some("the caps promise GPU memory, but CUDA cannot read the frame in place"),
         };
         detour.inspect(|reason| self.stats.slower(Counter::ThroughHost, reason));
         if let Some(frame) = frame.filter(|frame| detour.is_none() || matches!(frame.residence(), Residence::Pinned)) {

@@ -114,7 +114,9 @@ impl BaseTransformImpl for Download {
         _: Option<&gst::query::Allocation>,
         query: &mut gst::query::Allocation,
     ) -> Result<(), gst::LoggableError> {
-        if self.propose(query, Some(Kind::Device))? {
+        // Textures have the size in the caps, so a crop cannot go on in them.
+        let to_gl = self.obj().src_pad().current_caps().is_some_and(|caps| caps::Memory::of(&caps) == Gl);
+        if self.propose(query, Some(Kind::Device))? && !to_gl {
             allocation::announce::<gst_video::VideoCropMeta>(query);
         }
         Ok(())

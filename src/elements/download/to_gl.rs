@@ -31,10 +31,7 @@ impl Textures {
     ) -> Result<gst::Buffer> {
         let (output, context) = (running.output, running.session.gpu.context.clone());
         if located.size != output.shape.size() {
-            crate::video::refuse!(
-                "a frame of {:?} with a crop cannot go to OpenGL: put cudaconvert first",
-                located.size
-            );
+            crate::video::refuse!("a cropped frame of {:?} cannot go to OpenGL: put cudaconvert first", located.size);
         }
         let pool = match &mut self.pool {
             Some(pool) => pool,
@@ -44,7 +41,7 @@ impl Textures {
         let detour = match GlFrame::new(&textures, &output.shape.locate(&textures)?.layout, &context)? {
             Ok(target) => {
                 let source = running.session.on_device(buffer, &located.layout)?;
-                // SAFETY: the source is on the device and the work is submitted on it. The textures are new from the pool.
+                // SAFETY: the source is on the device, with the work submitted on it. The textures are ours alone.
                 running.session.copy_with(buffer, [&source, &Frame::empty()], |stream| unsafe {
                     target.copy_from(&source, stream)
                 })?;
