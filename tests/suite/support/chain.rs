@@ -80,6 +80,13 @@ impl Chain {
     }
 }
 
+impl Drop for Chain {
+    /// Queued messages would keep the bin, and with it the bus and its descriptors, alive.
+    fn drop(&mut self) {
+        self.bus.set_flushing(true);
+    }
+}
+
 /// One counter of an element's `stats` property.
 pub fn stat(element: &gst::Element, name: &str) -> u64 {
     let stats = element.property::<gst::Structure>("stats");
