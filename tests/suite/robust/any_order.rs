@@ -78,6 +78,21 @@ fn observe(run: &Run, seen: &Arc<Watched<Seen>>) {
     }
 }
 
+/// Changes a capsfilter that frames may be flowing through. It reads its caps on a query's way down and again on the
+/// way back, and answers with nothing if they differ. So the source's thread makes the change, between two frames.
+fn refilter(run: &Run, filter: &str, caps: gst::Caps) {
+    let (filter, branch) = (run.element(filter), run.element("convert").static_pad("sink").unwrap());
+    if run.pipeline.current_state() < gst::State::Paused {
+        return filter.set_property("caps", caps);
+    }
+    run.element("source").static_pad("src").unwrap().add_probe(gst::PadProbeType::BUFFER, move |_, _| {
+        // The only other thread that asks.
+        let _held = branch.stream_lock();
+        filter.set_property("caps", &caps);
+        gst::PadProbeReturn::Remove
+    });
+}
+
 fn shuffle_events(steps: usize) {
     let (mut rng, run, seen) = (support::rng(), Run::new(LAUNCH), Arc::<Watched<Seen>>::default());
     let (send, hoards) = mpsc::channel::<Vec<(gst::Buffer, VideoInfo)>>();
@@ -85,7 +100,7 @@ fn shuffle_events(steps: usize) {
         hoards.into_iter().flatten().filter(|(buffer, info)| !numbered::is_intact(buffer, info)).count()
     });
     let free_hoard = || send.send(seen.change(|seen| std::mem::take(&mut seen.hoard))).unwrap();
-    let resize = |width, height| run.element("size").set_property("caps", caps::host("RGBA", width, height));
+    let resize = |width, height| refilter(&run, "size", caps::host("RGBA", width, height));
     let enter = |state| assert!(run.pipeline.set_state(state).is_ok(), "{:?}", run.errors());
     let advance = |frames, history: &[u8]| {
         enter(gst::State::Playing);
@@ -107,11 +122,11 @@ fn shuffle_events(steps: usize) {
                 run.element("source").seek_simple(gst::SeekFlags::FLUSH, position).unwrap();
             }
             2 => enter(gst::State::Paused),
-            3 => enter(rng.choice([gst::State::Ready, gst::State::Null]).unwrap()),
+            3 => run.stop(rng.choice([gst::State::Ready, gst::State::Null]).unwrap()),
             4 => resize(rng.u32(1..24), rng.u32(1..12)),
             5 => {
                 let format = rng.choice(["RGBA", "BGRA", "ARGB"]).unwrap();
-                run.element("format").set_property("caps", caps::on_device(&caps::open(&format!("format={format}"))));
+                refilter(&run, "format", caps::on_device(&caps::open(&format!("format={format}"))));
             }
             6 => run.element("convert").set_property_from_str("video-direction", if rng.bool() { "180" } else { "0" }),
             7 => {

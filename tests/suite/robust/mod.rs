@@ -55,6 +55,8 @@ fn eventually(what: &str, mut ready: impl FnMut() -> bool) {
 pub struct Complaint {
     element: String,
     error: gst::glib::Error,
+    /// Shown when a test fails.
+    _details: Option<gst::glib::GString>,
 }
 
 impl Complaint {
@@ -89,7 +91,8 @@ impl Run {
                 gst::MessageView::Eos(_) => noted.change(|outcome| outcome.ended = true),
                 gst::MessageView::Error(error) => {
                     let element = message.src().map(|source| source.name().into()).unwrap_or_default();
-                    noted.change(|outcome| outcome.errors.push(Complaint { element, error: error.error() }));
+                    let complaint = Complaint { element, error: error.error(), _details: error.debug() };
+                    noted.change(|outcome| outcome.errors.push(complaint));
                 }
                 _ => (),
             }
@@ -124,9 +127,20 @@ impl Run {
         }
     }
 
+    /// Goes to READY or NULL. In any pipeline, an event that meets a pad just deactivated becomes a flow error, which
+    /// the source or a queue posts as `StreamError::Failed`. Those are left out. Our elements never post that code.
+    fn stop(&self, state: gst::State) {
+        let before = self.errors().len();
+        assert_eq!(self.pipeline.set_state(state), Ok(gst::StateChangeSuccess::Success), "{:?}", self.errors());
+        self.outcome.change(|outcome| {
+            let during = outcome.errors.split_off(before);
+            outcome.errors.extend(during.into_iter().filter(|posted| !posted.error.matches(gst::StreamError::Failed)));
+        });
+    }
+
     /// Goes to NULL, and returns the errors.
     fn finish(self) -> Vec<Complaint> {
-        assert_eq!(self.pipeline.set_state(gst::State::Null), Ok(gst::StateChangeSuccess::Success));
+        self.stop(gst::State::Null);
         self.errors()
     }
 }
