@@ -1,37 +1,35 @@
 // SPDX-License-Identifier: MPL-2.0
-//! Compiles the kernels to PTX with clang, which needs no CUDA toolkit for that.
+//! Unpacks the kernels' generic PTX, once it is seen to have been made from the sources beside it.
 
+use std::error::Error;
 use std::path::Path;
-use std::process::Command;
-use std::{env, fs};
+use std::{env, fs, io};
 
-const FLAGS: &str = "-x cuda -std=c++17 --cuda-device-only -nocudainc -nocudalib --cuda-gpu-arch=sm_50 -O3 -S \
-                     -Wall -Wno-unknown-cuda-version -ffp-contract=off -fno-builtin -mllvm -enable-memcpyopt-without-libcalls=false -mllvm -unroll-runtime=false \
-                     -mllvm -pragma-unroll-threshold=1000000 -Isrc/kernels/gpu";
+use sha2::{Digest, Sha256};
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
-    gst_plugin_version_helper::info();
-    println!("cargo::rerun-if-env-changed=CLANG");
-    println!("cargo::rerun-if-changed=src/kernels/gpu");
-    let clang = env::var("CLANG").unwrap_or("clang".into());
-    let out = env::var("OUT_DIR")?;
+const KERNELS: &str = "src/kernels";
 
-    let mut compilers = Vec::new();
-    for entry in fs::read_dir("src/kernels")? {
-        let path = entry?.path();
-        let extension = path.extension().unwrap_or_default();
-        if extension == "cu" || extension == "cuh" {
-            println!("cargo::rerun-if-changed={}", path.display());
-        }
-        if extension == "cu" {
-            let ptx = Path::new(&out).join(path.file_name().unwrap_or_default()).with_extension("ptx");
-            let compiler = Command::new(&clang).args(FLAGS.split_whitespace()).arg(&path).arg("-o").arg(ptx).spawn();
-            compilers.push((compiler.map_err(|error| format!("cannot run {clang} for the kernels: {error}"))?, path));
+fn generic_ptx(name: &str) -> Result<String, Box<dyn Error>> {
+    let packed = fs::File::open(format!("{KERNELS}/generic/{name}.ptx.gz"))?;
+    let ptx = io::read_to_string(flate2::read::GzDecoder::new(packed))?;
+    for (sum, source) in ptx.lines().map_while(|line| line.strip_prefix("// source ")?.split_once("  ")) {
+        if format!("{:x}", Sha256::digest(fs::read(format!("{KERNELS}/{source}"))?)) != sum {
+            return Err(format!("{KERNELS}/{source} has changed").into());
         }
     }
-    for (mut compiler, path) in compilers {
-        if !compiler.wait()?.success() {
-            return Err(format!("{clang} could not compile {}", path.display()).into());
+    Ok(ptx)
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    gst_plugin_version_helper::info();
+    println!("cargo::rerun-if-changed={KERNELS}/device");
+    println!("cargo::rerun-if-changed={KERNELS}/generic");
+    for entry in fs::read_dir(format!("{KERNELS}/device"))? {
+        let file = entry?.file_name();
+        let Some(name) = file.to_str().and_then(|file| file.strip_suffix(".cu")) else { continue };
+        match generic_ptx(name) {
+            Ok(ptx) => fs::write(Path::new(&env::var("OUT_DIR")?).join(format!("{name}.ptx")), ptx)?,
+            Err(cause) => println!("cargo::error=the PTX of {name}.cu is out of date ({cause}): run tools/make-ptx"),
         }
     }
     Ok(())

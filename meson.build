@@ -1,7 +1,6 @@
 project('gst-plugin-cuda', version: '0.1.0', license: 'MPL-2.0', meson_version: '>= 1.0')
 
 cargo = find_program('cargo')
-find_program('clang')
 target = meson.current_build_dir() / 'target'
 
 # Cargo knows what is out of date, so it is always asked.

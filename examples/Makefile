@@ -10,7 +10,7 @@ $(OUT)/invert: invert.c | $(OUT)
 
 $(OUT)/invert.ptx: invert.cu | $(OUT)
 	clang -x cuda -std=c++17 --cuda-device-only -nocudainc -nocudalib --cuda-gpu-arch=sm_50 -O3 -S \
-		-Wno-unknown-cuda-version -I../src/kernels/gpu $< -o $@
+		-Wno-unknown-cuda-version -I../src/kernels/device/gpu $< -o $@
 
 $(OUT):
 	mkdir -p $@

@@ -5,14 +5,14 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 target=${CARGO_TARGET_DIR:-$root/target}
 PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin:/sbin
 
-packages=(build-essential ca-certificates clang curl pkg-config libgstreamer1.0-dev libgstreamer-plugins-base1.0-dev
+packages=(build-essential ca-certificates curl pkg-config libgstreamer1.0-dev libgstreamer-plugins-base1.0-dev
   gstreamer1.0-tools gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-libav)
 
 # install_packages [EXTRA...]
 install_packages() {
   local wanted=("${packages[@]}" "$@") missing=() package sudo=()
   if ! command -v apt-get >/dev/null; then
-    command -v clang >/dev/null && pkg-config --exists 'gstreamer-video-1.0 >= 1.22' gstreamer-gl-1.0 && return
+    pkg-config --exists 'gstreamer-video-1.0 >= 1.22' gstreamer-gl-1.0 && return
     echo "Install your system's equivalents of these Debian packages: ${wanted[*]}" >&2
     exit 1
   fi
@@ -44,6 +44,7 @@ has_driver() {
 }
 
 use_simulator() {
+  command -v clang++ >/dev/null || install_packages clang
   make -s -j"$(nproc)" -C "$root/tests/cuda-sim" OUT="$target/cuda-sim" >&2
   export LD_LIBRARY_PATH=$target/cuda-sim${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
   # What other plugins make of the simulator must not end up in the user's registry.

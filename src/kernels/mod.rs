@@ -21,7 +21,7 @@ use crate::video::plan::{Plan, Step};
 pub enum Error {
     #[error(transparent)]
     Cuda(#[from] cuda::Error),
-    #[error("the kernel {0} cannot be specialised, so the plugin needs rebuilding with another clang: {1}")]
+    #[error("the kernel {0} cannot be specialised: {1}")]
     Template(&'static str, String),
 }
 

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MPL-2.0
 OUT ?= ../../target/cuda-sim
-KERNELS ?= $(wildcard ../../src/kernels/*.cu ../../examples/*.cu)
+KERNELS ?= $(wildcard ../../src/kernels/device/*.cu ../../examples/*.cu)
 
 ifeq ($(origin CXX),default)
 CXX := clang++

@@ -165,8 +165,10 @@ impl<'a> Folder<'_, 'a> {
         let (mut index, mut rounds) = (header, 0);
         while body.contains(&index) {
             rounds += usize::from(index == header);
-            let rolled =
-                self.function.blocks[index].statements.first().is_some_and(|first| first.operation == ".pragma");
+            let rolled = self.function.blocks[index]
+                .statements
+                .first()
+                .is_some_and(|first| first.operation.starts_with(".pragma"));
             match self.block(index) {
                 (None, Some(next)) if rounds <= MOST_ROUNDS && !rolled => index = next,
                 _ => return None,

@@ -8,6 +8,7 @@
 mod evaluate;
 mod fold;
 mod parse;
+mod syntax;
 
 use std::fmt::Write;
 use std::sync::OnceLock;
@@ -98,6 +99,26 @@ mod tests {
         );
         let text = specialised(&body, &[100]).unwrap();
         assert!(text.contains("add.s32 %r1, %r1, 1;") && text.contains("@%p1 bra"), "{text}");
+    }
+
+    #[test]
+    fn unknown_syntax_is_refused() {
+        let newer_compilers = [
+            "call.uni (retval0), relit, (param0);",
+            "ld.local.b32 %r1, [%SP+4].unified;",
+            "prmt.b32 %r1, %r2, 0, 0x7770U;",
+            "setp.lt.s32 %p1|%p2, %r1, 0;",
+            "@%p1 st.global.u32 [%rd1], %r1;",
+            "mov.b128 %rq1, {%rd1, %rd2};",
+            "atom.global.add.u32 %r1, [%rd1], 1;",
+            "ld.volatile.global.u32 %r1, [%rd1];",
+            "brx.idx %r1, targets;",
+            ".loc 1 2 3",
+        ];
+        for line in newer_compilers {
+            assert_eq!(specialised(line, &[]), Err(format!("`{line}` is not syntax that the specialiser knows")));
+        }
+        assert!(Template::new("k", ".version 8.8\n").specialise(&[], false).unwrap_err().contains(".version 8.8"));
     }
 
     #[test]

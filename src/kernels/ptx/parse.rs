@@ -3,6 +3,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::syntax;
+
 /// The address that a function's local arrays are taken to start at.
 pub const DEPOT: u64 = 0x7f00_0000_0000_0000;
 
@@ -79,6 +81,10 @@ pub struct Function<'a> {
     pub loops: HashMap<usize, HashSet<usize>>,
 }
 
+fn unknown(line: &str) -> String {
+    format!("`{line}` is not syntax that the specialiser knows")
+}
+
 struct Reader<'a> {
     function: Function<'a>,
     numbers: HashMap<&'a str, usize>,
@@ -93,28 +99,32 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn operand(&mut self, text: &'a str) -> Operand<'a> {
+    fn operand(&mut self, text: &'a str) -> Option<Operand<'a>> {
         let text = text.trim_matches([' ', '\t', '[', ']', '{', '}', ';']);
         let (base, offset) = text.split_once('+').unwrap_or((text, "0"));
         let value = match (offset.parse(), base.strip_prefix("SPEC_").map(str::parse)) {
-            (Ok(offset), _) if base.starts_with('%') => Value::Register(self.register(base), offset),
+            (Ok(offset), _) if syntax::is_register(base) => Value::Register(self.register(base), offset),
             (Ok(offset), _) if base.starts_with("__local_depot") => Value::Number(DEPOT.wrapping_add_signed(offset)),
             (_, Some(Ok(index))) => Value::Constant(index),
-            _ => text.parse::<i128>().map_or(Value::Other, |number| Value::Number(number as u64)),
+            (Ok(_), _) if syntax::is_opaque(base) => Value::Other,
+            _ => Value::Number(text.parse::<i128>().ok()? as u64),
         };
-        Operand { text, value }
+        Some(Operand { text, value })
     }
 
-    fn statement(&mut self, text: &'a str) -> Statement<'a> {
-        let (operation, rest) = text.split_once([' ', '\t']).unwrap_or((text, ""));
-        let operands: Vec<_> = rest.split(',').map(|part| self.operand(part)).collect();
+    fn statement(&mut self, text: &'a str) -> Option<Statement<'a>> {
+        if syntax::is_verbatim(text) {
+            return Some(Statement { text, operation: text, operands: Vec::new(), results: 0 });
+        }
+        let (operation, rest) = text.split_once([' ', '\t']).filter(|(name, _)| syntax::is_instruction(name))?;
+        let operands = rest.split(',').map(|part| self.operand(part)).collect::<Option<_>>()?;
         let rest = rest.trim_start();
         let results = match rest.split_once('}') {
             _ if operation.starts_with("bar") => 0,
             Some((vector, _)) if rest.starts_with('{') => vector.split(',').count(),
             _ => usize::from(rest.starts_with('%')),
         };
-        Statement { text, operation, operands, results }
+        Some(Statement { text, operation, operands, results })
     }
 
     fn body(&mut self, lines: &mut impl Iterator<Item = &'a str>) -> Result<(), String> {
@@ -136,14 +146,14 @@ impl<'a> Reader<'a> {
                 "bra" | "bra.uni" => jumps.push((index, words.next_back(), None)),
                 word if word.starts_with('@') => {
                     if !words.next().is_some_and(|operation| operation.starts_with("bra")) {
-                        return Err(format!("`{line}` has a guard"));
+                        return Err(unknown(line));
                     }
                     let guard = (self.register(word.trim_start_matches(['@', '!'])), word.contains('!'));
                     jumps.push((index, words.next_back(), Some(guard)));
                 }
                 word if word.ends_with(':') => drop(labels.insert(word.trim_end_matches(':'), index + 1)),
                 _ => {
-                    block.statements.push(self.statement(line));
+                    block.statements.push(self.statement(line).ok_or_else(|| unknown(line))?);
                     continue;
                 }
             }
@@ -213,6 +223,9 @@ pub fn module(text: &str) -> Result<(String, Vec<Function<'_>>), String> {
     let (mut preamble, mut functions) = (String::new(), Vec::new());
     while let Some(line) = lines.next() {
         if !line.contains(".func") && !line.contains(".entry") {
+            if !syntax::is_preamble(line) {
+                return Err(unknown(line));
+            }
             preamble.extend([line, "\n"]);
             continue;
         }
@@ -222,6 +235,9 @@ pub fn module(text: &str) -> Result<(String, Vec<Function<'_>>), String> {
         while !matches!(last, "{" | ";") {
             reader.function.head.extend([last, "\n"]);
             last = lines.next().ok_or("a signature does not end")?;
+            if !syntax::is_in_signature(last) {
+                return Err(unknown(last));
+            }
         }
         // Callees are written ahead of the kernel, so they need no prototypes.
         if last == ";" {

@@ -108,8 +108,8 @@ static int attribute_value(int attribute, int device) {
   case 40: return 2;                          // copy engines
   case 51: return 32;                         // texture pitch alignment
   case 72: return 2097120;                    // texture pitch
-  case 75: return 7;                          // compute capability, major
-  case 76: return 5;                          // and minor
+  case 75: return compute_capability() / 10;  // compute capability, major
+  case 76: return compute_capability() % 10;  // and minor
   case 81: return 64 << 10;                   // shared memory of a multiprocessor
   case 15: case 19: case 31: case 41: case 78: // overlap, host mapping, concurrency, UVA, priorities
   case 91: case 99: case 113:                  // host registration

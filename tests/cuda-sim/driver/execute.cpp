@@ -51,8 +51,11 @@ u8 *global_miss(Address address, u32 size, bool write) {
     else fault(ILLEGAL_ADDRESS, "%s at %#llx, which is in no live allocation", verb, address);
   } else if (!allocation->reachable(*running.context, write)) {
     fault(ILLEGAL_ADDRESS, "%s at %#llx, on device %d, with no access to it", verb, address, allocation->device);
+  } else if (machine.early && (write || running.launch->overlapped->count(allocation->id))) {
+    fault(ILLEGAL_ADDRESS, "%s at %#llx races with the launch that this one overlaps", verb, address);
   } else if (u8 *data = allocation->bytes(allocation->base)) {
-    machine.windows[write][(address >> SLOT_BITS) % WINDOWS] = {allocation->base, allocation->size, data};
+    if (write) running.launch->written->insert(allocation->id);
+    machine.windows[machine.early][write][(address >> SLOT_BITS) % WINDOWS] = {allocation->base, allocation->size, data};
     return data + (address - allocation->base);
   } else {
     fault(ILLEGAL_ADDRESS, "%s at %#llx is not ordered after its allocation", verb, address);
@@ -67,11 +70,16 @@ u8 *shared_fault(u32 offset, u32 size) {
 }
 
 void wait_for_block() {
+  bool early = machine.early;
   if (running.launch->has_barriers) yield_fibre();
   else fault(ILLEGAL_INSTRUCTION, "a barrier, though the PTX has none");
+  machine.early = early;
 }
 
-static void run_thread() { running.launch->kernel->thread(running.params); }
+static void run_thread() {
+  machine.early = bool(running.launch->overlapped);
+  running.launch->kernel->thread(running.params);
+}
 
 static void run_block_in_turn(const Launch &launch) {
   for (u32 y = 0; y < launch.block_y; y++)
@@ -111,10 +119,12 @@ void execute(const Launch &launch, const Context &context, const void *params, c
   machine.shared_size = launch.shared_size;
   memset(machine.windows, 0, sizeof machine.windows);
   forget_textures();
-  for (u32 y = 0; y < launch.grid_y; y++)
+  if (launch.overlapped) *launch.written = *launch.overlapped;
+  for (u64 row = 0; row < u64(launch.grid_y) * launch.grid_z; row++)
     for (u32 x = 0; x < launch.grid_x; x++) {
       machine.block_x = x;
-      machine.block_y = y;
+      machine.block_y = row % launch.grid_y;
+      machine.block_z = row / launch.grid_y;
       // As floats these are NaNs, which even a weight of zero does not hide.
       memset(machine.shared, 0xff, launch.shared_size);
       if (launch.has_barriers) run_block_on_fibres(launch);

@@ -6,10 +6,15 @@
 
 namespace cusim {
 
+// The allocations that a launch wrote, with those of the launches that it overlapped.
+using Written = std::set<u64>;
+
 struct Launch {
   const Kernel *kernel;
-  u32 grid_x, grid_y, block_x, block_y, shared_size;
+  u32 grid_x, grid_y, grid_z, block_x, block_y, shared_size;
   bool has_barriers;
+  std::shared_ptr<Written> written;
+  std::shared_ptr<Written> overlapped; // null unless it may start before the launch ahead of it ends
 };
 
 // Throws the launch's first fault.

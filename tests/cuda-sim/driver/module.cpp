@@ -3,9 +3,11 @@
 #include "launch.h"
 #include "queue.h"
 
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <string>
+#include <utility>
 
 namespace cusim {
 
@@ -13,7 +15,7 @@ struct Module : Object {
   static constexpr auto NOUN = "module";
   const Kernel *kernel = nullptr;
   std::vector<u32> spec;
-  bool has_barriers = false;
+  bool has_barriers = false, awaits = false;
 };
 
 // A module has one kernel, whose handle is the module's plus this.
@@ -50,6 +52,22 @@ static std::vector<u32> specialisation_of(const char *ptx) {
   return words;
 }
 
+int compute_capability() {
+  const char *stated = getenv("CUDA_SIM_COMPUTE_CAPABILITY");
+  return stated ? atoi(stated) : 75;
+}
+
+// Has NVIDIA's assembler judge the text, where one is named.
+static void assemble(const char *ptx) {
+  if (strstr(ptx, ".target sm_90") && compute_capability() < 90) refuse(INVALID_PTX, "the module is for a newer GPU");
+  if (!getenv("CUDA_SIM_PTXAS")) return;
+  auto command = "\"$CUDA_SIM_PTXAS\" -O0 -Werror -o /dev/null -arch sm_" + std::to_string(compute_capability()) + " -";
+  FILE *input = popen(command.c_str(), "we");
+  if (!input) throw OPERATING_SYSTEM;
+  fputs(ptx, input);
+  if (pclose(input)) refuse(INVALID_PTX, "ptxas does not assemble the module");
+}
+
 static void load_module(Handle *out, const char *ptx) {
   require(out && ptx, "null pointer argument");
   const Kernel &kernel = kernel_in(ptx);
@@ -58,10 +76,12 @@ static void load_module(Handle *out, const char *ptx) {
   auto spec = specialisation_of(ptx);
   if (spec.size() < *kernel.spec_words)
     refuse(INVALID_PTX, "%s needs %u constants and has %zu", kernel.name, *kernel.spec_words, spec.size());
+  assemble(ptx);
   auto module = create<Module>("module", current_handle());
   module->kernel = &kernel;
   module->spec = std::move(spec);
   module->has_barriers = strstr(ptx, "bar.sync") || strstr(ptx, "barrier.sync");
+  module->awaits = strstr(ptx, "griddepcontrol.wait");
   *out = module->handle;
 }
 
@@ -79,6 +99,34 @@ API Result cuModuleLoadDataEx(Handle *out, const char *ptx, u32, void *, void **
   return call(__func__, WORK, [&] { load_module(out, ptx); });
 }
 
+// The image that a link gives is the PTX itself.
+struct Link : Object {
+  static constexpr auto NOUN = "link";
+  std::string image;
+};
+
+API Result cuLinkCreate_v2(u32, void *, void **, Handle *out) {
+  return call("cuLinkCreate", WORK, [&] { deref(out) = create<Link>("module", current_handle())->handle; });
+}
+
+API Result cuLinkAddData_v2(Handle link, u32 type, const char *data, u64 size, const char *, u32, void *, void **) {
+  return call("cuLinkAddData", WORK, [&] {
+    require(type == 1 && data && size && !data[size - 1], "the input must be PTX that ends in a zero");
+    get<Link>(link)->image = data;
+  });
+}
+
+API Result cuLinkComplete(Handle link, const char **image, u64 *size) {
+  return call(__func__, WORK, [&] {
+    deref(image) = get<Link>(link)->image.c_str();
+    deref(size) = get<Link>(link)->image.size() + 1;
+  });
+}
+
+API Result cuLinkDestroy(Handle link) {
+  return call(__func__, RELEASE, [&] { destroy<Link>(link); });
+}
+
 API Result cuModuleUnload(Handle handle) {
   return call(__func__, IN_CONTEXT | RELEASE, [&] {
     drain(module_of_current(handle)->context);
@@ -93,26 +141,55 @@ API Result cuModuleGetFunction(Handle *out, Handle module, const char *name) {
   });
 }
 
-API Result cuLaunchKernel(Handle function, u32 grid_x, u32 grid_y, u32 grid_z, u32 block_x, u32 block_y, u32 block_z,
-                          u32 shared_size, Handle stream_handle, void **arguments, void **extra) {
-  return call(__func__, WORK, [&] {
-    Handle handle = function - FUNCTION_OFFSET;
-    auto module = module_of_current(handle);
-    auto stream = get_stream(stream_handle);
-    if (stream->context != module->context) refuse(INVALID_HANDLE, "the stream is not of the current context");
-    require(grid_x && grid_x >> 31 == 0 && grid_y && grid_y <= 65535 && grid_z == 1, "a grid of %ux%ux%u", grid_x, grid_y, grid_z);
-    require(block_x && block_y && u64(block_x) * block_y <= MAX_THREADS && block_z == 1, "a block of %ux%ux%u", block_x,
-            block_y, block_z);
-    require(shared_size <= SHARED_LIMIT, "%u bytes of shared memory, over the limit of %u", shared_size, SHARED_LIMIT);
-    require(arguments && arguments[0] && !extra, "the one parameter must be passed in kernelParams");
+struct LaunchAttribute {
+  u32 id;
+  alignas(8) int value[16];
+};
 
-    Launch launch{module->kernel, grid_x, grid_y, block_x, block_y, shared_size, module->has_barriers};
-    auto *first = static_cast<const u8 *>(arguments[0]);
-    submit(*stream, Work([launch, handle, params = std::vector<u8>(first, first + launch.kernel->params_size)] {
-      auto loaded = get<Module>(handle, ILLEGAL_INSTRUCTION);
-      execute(launch, *get<Context>(loaded->context), params.data(), loaded->spec.data());
-    }));
-  });
+struct LaunchConfig {
+  u32 grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_size;
+  Handle stream;
+  const LaunchAttribute *attributes;
+  u32 attribute_count;
+};
+
+static void launch_kernel(const LaunchConfig &c, Handle function, void **arguments, void **extra) {
+  constexpr u32 PROGRAMMATIC_STREAM_SERIALIZATION = 6;
+  Handle handle = function - FUNCTION_OFFSET;
+  auto module = module_of_current(handle);
+  auto stream = get_stream(c.stream);
+  if (stream->context != module->context) refuse(INVALID_HANDLE, "the stream is not of the current context");
+  require(c.grid_x && c.grid_x >> 31 == 0 && c.grid_y && c.grid_y <= 65535 && c.grid_z && c.grid_z <= 65535,
+          "a grid of %ux%ux%u", c.grid_x, c.grid_y, c.grid_z);
+  require(c.block_x && c.block_y && u64(c.block_x) * c.block_y <= MAX_THREADS && c.block_z == 1, "a block of %ux%ux%u",
+          c.block_x, c.block_y, c.block_z);
+  require(c.shared_size <= SHARED_LIMIT, "%u bytes of shared memory, over the limit of %u", c.shared_size, SHARED_LIMIT);
+  require(arguments && arguments[0] && !extra, "the one parameter must be passed in kernelParams");
+  bool overlaps = false;
+  for (u32 i = 0; i < c.attribute_count; i++) {
+    require(c.attributes[i].id == PROGRAMMATIC_STREAM_SERIALIZATION, "launch attribute %u", c.attributes[i].id);
+    overlaps = c.attributes[i].value[0];
+  }
+  require(!overlaps || module->awaits, "an overlapping launch of a kernel that never waits for the one before it");
+
+  auto written = std::make_shared<Written>(), before = std::exchange(stream->written, written);
+  Launch launch{module->kernel, c.grid_x, c.grid_y, c.grid_z, c.block_x, c.block_y, c.shared_size, module->has_barriers,
+                written, overlaps && !is_complete(stream->last_launch) ? before : nullptr};
+  auto *first = static_cast<const u8 *>(arguments[0]);
+  stream->last_launch = submit(*stream, Work([launch, handle, params = std::vector<u8>(first, first + launch.kernel->params_size)] {
+    auto loaded = get<Module>(handle, ILLEGAL_INSTRUCTION);
+    execute(launch, *get<Context>(loaded->context), params.data(), loaded->spec.data());
+  }));
+}
+
+API Result cuLaunchKernel(Handle function, u32 grid_x, u32 grid_y, u32 grid_z, u32 block_x, u32 block_y, u32 block_z,
+                          u32 shared_size, Handle stream, void **arguments, void **extra) {
+  LaunchConfig config{grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_size, stream, nullptr, 0};
+  return call(__func__, WORK, [&] { launch_kernel(config, function, arguments, extra); });
+}
+
+API Result cuLaunchKernelEx(const LaunchConfig *config, Handle function, void **arguments, void **extra) {
+  return call(__func__, WORK, [&] { launch_kernel(deref(config), function, arguments, extra); });
 }
 
 } // namespace cusim

@@ -16,7 +16,8 @@ struct Stream : Object {
   static constexpr auto NOUN = "stream";
   bool blocking = false, legacy = false;
   int priority = 0;
-  Ticket last = 0;
+  Ticket last = 0, last_launch = 0;
+  std::shared_ptr<std::set<u64>> written; // by that launch
 };
 std::shared_ptr<Stream> get_stream(Handle handle);
 

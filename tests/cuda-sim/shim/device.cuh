@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MPL-2.0
-// The CPU's version of src/kernels/gpu/device.cuh, which documents each function.
+// The CPU's version of src/kernels/device/gpu/device.cuh, which documents each function.
 #pragma once
 
 #include "machine.h"
@@ -29,6 +29,7 @@ DEVICE int thread_x() { return cusim::machine.thread_x; }
 DEVICE int thread_y() { return cusim::machine.thread_y; }
 DEVICE int block_x() { return cusim::machine.block_x; }
 DEVICE int block_y() { return cusim::machine.block_y; }
+DEVICE int block_z() { return cusim::machine.block_z; }
 DEVICE void barrier() { cusim::wait_for_block(); }
 
 template <class T> DEVICE T load(u64 address) { return *(const T *)cusim::global<sizeof(T), false>(address); }
@@ -44,7 +45,7 @@ DEVICE u32 load_shared_unit(u32 at, u32 bytes) {
   return bytes == 1 ? load_shared<u8>(at) : bytes == 2 ? load_shared<u16>(at) : load_shared<u32>(at);
 }
 DEVICE void admit_next_launch() {}
-DEVICE void await_previous_launch() {}
+DEVICE void await_previous_launch() { cusim::machine.early = false; }
 DEVICE u32 shared_origin() { return 0; }
 DEVICE u64 indexed(u64 base, u32 index, u32 stride) { return base + (u64)index * stride; }
 

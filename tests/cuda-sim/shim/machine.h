@@ -35,10 +35,11 @@ constexpr u32 SHARED_LIMIT = 48 << 10;
 
 // The one GPU thread that is running. The driver's lock is held for the whole launch.
 struct Machine {
-  int thread_x, thread_y, block_x, block_y;
+  int thread_x, thread_y, block_x, block_y, block_z;
+  bool early; // the launch overlaps the one before it, and this thread has not waited for that yet
   const u32 *spec;
   u32 shared_size;
-  Window windows[2][WINDOWS];
+  Window windows[2][2][WINDOWS];
   alignas(16) u8 shared[SHARED_LIMIT];
 };
 extern Machine machine;
@@ -50,7 +51,7 @@ f32x4 fetch(u64 texture, float x, float y);
 void wait_for_block();
 
 template <u32 Size, bool Write> inline u8 *global(u64 address) {
-  const Window &window = machine.windows[Write][(address >> SLOT_BITS) % WINDOWS];
+  const Window &window = machine.windows[machine.early][Write][(address >> SLOT_BITS) % WINDOWS];
   u64 offset = address - window.base;
   bool valid = offset < window.size && offset + Size <= window.size && address % Size == 0;
   return __builtin_expect(valid, 1) ? window.data + offset : global_miss(address, Size, Write);
