@@ -6,25 +6,10 @@ mod cuda;
 mod elements;
 mod interop;
 mod kernels;
+mod log;
 mod memory;
 mod negotiation;
+mod runtime;
 mod video;
 
-use std::sync::LazyLock;
-
-use api::plugin_init;
-
-static CAT: LazyLock<gst::DebugCategory> =
-    LazyLock::new(|| gst::DebugCategory::new("rscuda", gst::DebugColorFlags::empty(), Some("CUDA memory elements")));
-
-gst::plugin_define!(
-    rscuda,
-    env!("CARGO_PKG_DESCRIPTION"),
-    plugin_init,
-    concat!(env!("CARGO_PKG_VERSION"), "-", env!("COMMIT_ID")),
-    "MPL",
-    env!("CARGO_PKG_NAME"),
-    env!("CARGO_PKG_NAME"),
-    env!("CARGO_PKG_NAME"),
-    env!("BUILD_REL_DATE")
-);
+pub use api::plugin::{plugin_desc, plugin_register_static};

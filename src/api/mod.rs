@@ -9,6 +9,7 @@ mod context;
 mod copies;
 pub mod external;
 mod frame;
+pub(crate) mod plugin;
 mod wrap;
 
 use gst::glib;
@@ -16,7 +17,6 @@ use gst::glib;
 pub use context::Context;
 #[doc(hidden)]
 pub use copies::library_in_use;
-pub(crate) use copies::plugin_init;
 pub use frame::{Frame, Plane};
 
 use crate::memory::{self, Error};
@@ -27,7 +27,7 @@ use crate::memory::{self, Error};
 pub fn register() -> Result<(), glib::Error> {
     static REGISTERED: std::sync::OnceLock<Result<(), glib::BoolError>> = std::sync::OnceLock::new();
     gst::init()?;
-    REGISTERED.get_or_init(crate::plugin_register_static).clone().map_err(|error| exported(error.into()))
+    REGISTERED.get_or_init(plugin::plugin_register_static).clone().map_err(|error| exported(error.into()))
 }
 
 fn exported(error: Error) -> glib::Error {

@@ -8,14 +8,10 @@ use gst::glib;
 
 use super::{Context, entered};
 use crate::cuda::{Owner, Stream};
-use crate::memory::allocator::Allocation;
-use crate::memory::{Result, Surface, add_video_meta};
+use crate::memory::{ImportedFrame, Result, Surface};
 use crate::video::layout::{Layout, Planes, Shape};
 use crate::video::refuse;
 use crate::video::tensor::{self, Tensor};
-
-/// nvcodec's elements make textures of a frame as it is.
-const SHAREABLE_ALIGNMENT: usize = 32;
 
 /// `layout` at the caller's addresses and strides. Each offset becomes an address.
 fn placed(context: &Context, mut layout: Layout, given: &[(u64, usize)]) -> Result<Layout> {
@@ -88,7 +84,7 @@ impl Context {
             None => Tensor::from_caps(caps)?.layout(),
         };
         let mut layout = placed(self, layout, planes)?;
-        let (pitched, first) = (is_pitched(&layout), layout.planes[0]);
+        let pitched = is_pitched(&layout);
 
         // One memory for a pitched frame, and otherwise one for each plane.
         let (mut spans, mut size) = (Planes::new(), 0);
@@ -99,21 +95,15 @@ impl Context {
             spans.push((start as u64, length));
             size += length;
         }
-        let info = shape.map(|shape| shape.info_with(&layout, size)).transpose()?.map(Arc::new);
-        let shareable = pitched && (first.offset | first.stride as usize).is_multiple_of(SHAREABLE_ALIGNMENT);
+        let info = shape.map(|shape| shape.info_with(&layout, size)).transpose()?;
 
-        let (context, owner, mut buffer) = (&self.0.context, Arc::new(owner), gst::Buffer::new());
+        let (context, owner) = (&self.0.context, Arc::new(owner));
         // SAFETY: the caller's promise.
         let written = unsafe { Stream::borrowed(context, stream) }.mark()?;
-        for (address, length) in spans {
-            // SAFETY: the caller's promise.
-            let surface = unsafe { Surface::lent(context, address, length, Box::new(owner.clone())) };
-            surface.release(&written, true);
-            let info = info.clone().filter(|_| shareable);
-            let memory = Allocation { surface, gpu: self.0.clone(), info, observer: None }.into_memory()?;
-            buffer.make_mut().append_memory(memory);
-        }
-        info.inspect(|info| add_video_meta(buffer.make_mut(), info));
-        Ok(buffer)
+        // SAFETY: the caller's promise.
+        let lent = |(address, length)| unsafe { Surface::lent(context, address, length, Box::new(owner.clone())) };
+        let surfaces: Planes<_> = spans.into_iter().map(lent).collect();
+        surfaces.iter().for_each(|surface| surface.release(&written, true));
+        ImportedFrame::new(&surfaces, info, &self.0, None).into_buffer()
     }
 }

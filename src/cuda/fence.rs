@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
-use super::context::Handle;
 use super::driver::{NOT_READY, Raw, call, fetch, sys};
+use super::handle::Handle;
 use super::pace::Pace;
 use super::{Error, Result, Stream};
 

@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
-use super::context::Handle;
 use super::driver::{Raw, call, fetch, sys};
+use super::handle::Handle;
 use super::{Context, Result, Stream};
 
 /// The signatures from `cudaGL.h`, which cudarc lacks. Only their types are used.

@@ -1,16 +1,13 @@
 // SPDX-License-Identifier: MPL-2.0
-//! Device, pinned and stream-ordered memory, and textures over device memory.
+//! Device and pinned memory, and textures over device memory.
 //!
 //! None of these knows what work uses it: the owner waits for that before dropping one.
 
 use std::sync::Arc;
 
-use super::context::Handle;
 use super::driver::{Raw, call, fetch, sys};
+use super::handle::Handle;
 use super::{Context, Result, Stream};
-
-/// What the scratch pool keeps for reuse; anything more goes back to the device.
-const RELEASE_THRESHOLD: u64 = 64 << 20;
 
 pub struct DeviceMemory {
     context: Arc<Handle>,
@@ -73,103 +70,6 @@ impl Drop for PinnedMemory {
     fn drop(&mut self) {
         // SAFETY: the allocation is ours.
         self.context.release(|| unsafe { call!(cuMemFreeHost(self.data.0)) });
-    }
-}
-
-pub(super) struct Pool {
-    context: Arc<Handle>,
-    raw: Raw<sys::CUmemPoolHandle_st>,
-}
-
-impl Pool {
-    fn new(context: &Arc<Handle>) -> Result<Pool> {
-        use sys::CUmemPool_attribute::*;
-        let properties = sys::CUmemPoolProps {
-            allocType: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
-            handleTypes: sys::CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_NONE,
-            location: sys::CUmemLocation {
-                type_: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE,
-                id: context.device,
-            },
-            win32SecurityAttributes: std::ptr::null_mut(),
-            reserved: [0; 64],
-        };
-        // SAFETY: the properties outlive the call.
-        let make = || unsafe { fetch!(cuMemPoolCreate(&raw const properties)) };
-        let pool = context.create(make, |context, raw| Pool { context, raw: Raw(raw) })?;
-        // With internal dependencies, one stalled stream could hold up another's allocation.
-        let (mut threshold, mut dependencies) = (RELEASE_THRESHOLD, 0i32);
-        // SAFETY: each value has the type that its attribute takes.
-        context.with(|| unsafe {
-            call!(cuMemPoolSetAttribute(pool.raw.0, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, (&raw mut threshold).cast()))?;
-            call!(cuMemPoolSetAttribute(
-                pool.raw.0,
-                CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES,
-                (&raw mut dependencies).cast()
-            ))
-        })?;
-        Ok(pool)
-    }
-}
-
-impl Drop for Pool {
-    fn drop(&mut self) {
-        // SAFETY: the pool is ours, and the driver frees it after its last pending free.
-        self.context.release(|| unsafe { call!(cuMemPoolDestroy(self.raw.0)) });
-    }
-}
-
-impl Context {
-    /// The scratch pool's used and reserved bytes.
-    pub fn scratch_usage(&self) -> Result<(u64, u64)> {
-        use sys::CUmemPool_attribute::*;
-        let Some(pool) = self.pool.lock().clone() else { return Ok((0, 0)) };
-        let read = |attribute| {
-            let mut bytes = 0u64;
-            // SAFETY: both attributes are 64-bit numbers.
-            unsafe { call!(cuMemPoolGetAttribute(pool.raw.0, attribute, (&raw mut bytes).cast())) }.map(|()| bytes)
-        };
-        self.handle.with(|| Ok((read(CU_MEMPOOL_ATTR_USED_MEM_CURRENT)?, read(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?)))
-    }
-}
-
-/// Memory for the work of one stream. It may be dropped as soon as that work is queued.
-pub struct Scratch {
-    stream: Arc<Stream>,
-    address: u64,
-    _pool: Arc<Pool>,
-}
-
-impl Scratch {
-    pub fn new(context: &Context, stream: &Arc<Stream>, size: usize) -> Result<Self> {
-        let pool = match &mut *context.pool.lock() {
-            Some(pool) => pool.clone(),
-            slot => slot.insert(Arc::new(Pool::new(&context.handle)?)).clone(),
-        };
-        // SAFETY: the pool and the stream are alive.
-        let make = || unsafe { fetch!(cuMemAllocFromPoolAsync(size, pool.raw.0, stream.raw.0)) };
-        context.handle.create(make, |_, address| Scratch { stream: stream.clone(), address, _pool: pool.clone() })
-    }
-
-    pub fn holding(context: &Context, stream: &Arc<Stream>, words: &[u32]) -> Result<Self> {
-        let size = size_of_val(words);
-        let scratch = Self::new(context, stream, size)?;
-        // SAFETY: both sides have `size` bytes, and a pageable source is read before the call returns.
-        context.handle.with(|| unsafe {
-            call!(cuMemcpyHtoDAsync_v2(scratch.address, words.as_ptr().cast(), size, stream.raw.0))
-        })?;
-        Ok(scratch)
-    }
-
-    pub fn address(&self) -> u64 {
-        self.address
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        // SAFETY: the allocation is ours, and only this stream's earlier work uses it.
-        self.stream.context.release(|| unsafe { call!(cuMemFreeAsync(self.address, self.stream.raw.0)) });
     }
 }
 

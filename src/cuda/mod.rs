@@ -12,10 +12,13 @@ mod external;
 mod fence;
 #[cfg(feature = "gl")]
 mod graphics;
+mod handle;
 mod inspect;
 mod memory;
 mod module;
 mod pace;
+mod pool;
+mod scratch;
 mod share;
 mod stream;
 
@@ -26,8 +29,9 @@ pub use external::{ExternalBuffer, ExternalImage, ExternalMemory, ExternalSemaph
 pub use fence::{Event, Fence};
 #[cfg(feature = "gl")]
 pub use graphics::GlBuffer;
-pub use memory::{DeviceMemory, PinnedMemory, Scratch, Texture, TextureShape};
+pub use memory::{DeviceMemory, PinnedMemory, Texture, TextureShape};
 pub use module::{Geometry, Module};
+pub use scratch::Scratch;
 pub use share::{IpcHandle, IpcMemory, VirtualMemory};
 pub use stream::Stream;
 

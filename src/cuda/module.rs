@@ -4,8 +4,8 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use super::context::Handle;
 use super::driver::{Raw, call, fetch, sys};
+use super::handle::Handle;
 use super::{Result, Stream};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::context::Handle;
 use super::driver::{call, fetch, sys};
+use super::handle::Handle;
 use super::{Context, DeviceMemory, Result};
 
 const DESCRIPTOR: sys::CUmemAllocationHandleType =

@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
-use super::context::Handle;
 use super::driver::{Raw, call, fetch, sys};
 use super::fence::Timeline;
+use super::handle::Handle;
 use super::pace::Pace;
 use super::{Context, Result};
 

@@ -7,6 +7,8 @@
 use gst::glib;
 use gst::prelude::*;
 
+use crate::log::CAT;
+
 /// `0` leaves the plain names to nvcodec.
 const PLAIN_NAMES: &str = "GST_RSCUDA_PLAIN_NAMES";
 
@@ -29,7 +31,7 @@ pub fn register(plugin: &gst::Plugin, elements: Vec<(&'static str, glib::Type)>)
             && feature.plugin_name() != Some(plugin.plugin_name())
             && let Err(error) = gst::Element::register(Some(&plugin), name, gst::Rank::NONE, type_)
         {
-            gst::warning!(crate::CAT, "Cannot take the name {name} back: {error}");
+            gst::warning!(CAT, "Cannot take the name {name} back: {error}");
         }
     });
     Ok(())

@@ -13,6 +13,7 @@ use gst_video::ffi::GstVideoInfo;
 use parking_lot::Mutex;
 
 use crate::cuda::{Context, Stream};
+use crate::log::CAT;
 use crate::memory::{Error, Gpu, Library, MAP_CUDA, Result, Surface, allocator};
 
 /// The public start of GstCudaMemory, which is the same in every version.
@@ -57,7 +58,7 @@ pub struct Nvcodec {
 
 static NVCODEC: LazyLock<Option<Nvcodec>> = LazyLock::new(|| {
     // SAFETY: the signatures are those in the library's headers.
-    unsafe { Nvcodec::open() }.inspect_err(|reason| gst::info!(crate::CAT, "Running without libgstcuda: {reason}")).ok()
+    unsafe { Nvcodec::open() }.inspect_err(|reason| gst::info!(CAT, "Running without libgstcuda: {reason}")).ok()
 });
 
 /// On a context object that we made: our context, which it does not own.

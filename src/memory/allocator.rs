@@ -201,7 +201,7 @@ impl Allocation {
         let (to, stream) = (Surface::device(context, size)?, Stream::new(context, 0)?);
         // SAFETY: the range lies in both surfaces, which outlive the work that is submitted on them.
         let work = || unsafe { stream.copy(from.run(offset), to.run(0), size, 1) };
-        submit(&stream, std::slice::from_ref(from), std::slice::from_ref(&to), work)?;
+        submit(&stream, [from], [&to], work)?;
         Allocation { surface: to, info: self.info.clone().filter(|_| size == from.size), ..self.clone() }.into_memory()
     }
 }

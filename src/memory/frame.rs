@@ -26,12 +26,13 @@ pub struct Frame {
     /// For each plane, the end of the memory that holds it.
     ends: Planes<usize>,
     maps: Vec<Arc<gst::MappedMemory<gst::memory::Readable>>>,
+    /// The buffer that work on lent memory has to hold.
+    loan: Option<gst::Buffer>,
 }
 
 impl Frame {
-    /// Stands for a side of some work that has no fences.
-    pub fn empty() -> Frame {
-        Frame { planes: Planes::new(), surfaces: Planes::new(), ends: Planes::new(), maps: Vec::new() }
+    fn empty() -> Frame {
+        Frame { planes: Planes::new(), surfaces: Planes::new(), ends: Planes::new(), maps: Vec::new(), loan: None }
     }
 
     /// Adds a plane that starts `offset` bytes into `surface`.
@@ -99,7 +100,7 @@ impl Frame {
 
     /// One of `count` shares of each plane's rows.
     pub fn slice(&self, index: usize, count: usize) -> Frame {
-        let mut slice = Frame { maps: self.maps.clone(), ..Frame::empty() };
+        let mut slice = Frame { maps: self.maps.clone(), loan: self.loan.clone(), ..Frame::empty() };
         for (p, plane) in self.planes.iter().enumerate() {
             let [first, end] = [index, index + 1].map(|edge| (plane.rows * edge).div_ceil(count));
             if first < end {
@@ -128,6 +129,15 @@ impl Frame {
     pub fn surfaces(&self) -> &[Arc<Surface>] {
         let shared = self.surfaces.windows(2).all(|pair| Arc::ptr_eq(&pair[0], &pair[1]));
         &self.surfaces[..if shared { self.surfaces.len().min(1) } else { self.surfaces.len() }]
+    }
+
+    /// Keeps `buffer`, which it is in, if its memory is lent.
+    pub fn holding(self, buffer: &gst::Buffer) -> Frame {
+        Frame { loan: self.is_lent().then(|| buffer.clone()), ..self }
+    }
+
+    pub fn loan(&self) -> Option<&gst::Buffer> {
+        self.loan.as_ref()
     }
 
     /// Whether its buffer must be held until the work on it is done.

@@ -2,19 +2,17 @@
 //! Device and pinned memory as GStreamer sees it, and the ordering of work on it.
 
 pub mod allocator;
-mod backlog;
 mod frame;
-mod lender;
+mod import;
 mod pool;
 mod staging;
 mod surface;
 
 use std::sync::Arc;
 
-pub use backlog::{Backlog, Gate};
 pub use frame::{Frame, Residence};
-pub use lender::{Lender, add_video_meta};
-pub use pool::{Kind, Pool, keep_meta};
+pub use import::ImportedFrame;
+pub use pool::{ActivePool, Kind, Pool, keep_meta};
 pub use staging::Stager;
 pub use surface::{Surface, submit};
 

@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 
 use super::allocator::Allocation;
 use super::{Error, Gpu, Observer, Result, Surface, guarded};
+use crate::log::CAT;
 use crate::video::Refusal;
 use crate::video::layout::Shape;
 
@@ -154,7 +155,7 @@ mod imp {
             let accepted = guarded(|| {
                 config.params()?.0?;
                 let recipe = Recipe::new(self.origin.get()?.kind, config)
-                    .inspect_err(|error| gst::warning!(crate::CAT, imp = self, "Refusing the configuration: {error}"))
+                    .inspect_err(|error| gst::warning!(CAT, imp = self, "Refusing the configuration: {error}"))
                     .ok()?;
                 let (caps, _, min, max) = config.params()?;
                 config.set_params(caps.as_ref(), recipe.size.try_into().ok()?, min, max);
@@ -238,5 +239,28 @@ impl Pool {
         config.add_option(gst_video::BUFFER_POOL_OPTION_VIDEO_META);
         self.set_config(config).map_err(|_| Error::Failed(format!("the buffer pool does not take {caps}")))?;
         Ok(self.config().params().map_or(size, |(_, size, ..)| size))
+    }
+}
+
+/// Any pool, active until this is dropped. Its buffers that are still out stay valid.
+pub struct ActivePool(gst::BufferPool);
+
+impl ActivePool {
+    pub fn new(pool: impl IsA<gst::BufferPool>) -> std::result::Result<Self, glib::BoolError> {
+        pool.set_active(true).map(|()| ActivePool(pool.upcast()))
+    }
+}
+
+impl std::ops::Deref for ActivePool {
+    type Target = gst::BufferPool;
+
+    fn deref(&self) -> &gst::BufferPool {
+        &self.0
+    }
+}
+
+impl Drop for ActivePool {
+    fn drop(&mut self) {
+        let _ = self.0.set_active(false);
     }
 }

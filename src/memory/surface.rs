@@ -76,9 +76,7 @@ impl Surface {
         let surface = Self::new(context, address, size, true, false, Box::new(memory));
         let stream = context.utility_stream()?;
         // SAFETY: the surface outlives the work. Importers see the whole allocation, so all of it is cleared.
-        submit(&stream, &[], std::slice::from_ref(&surface), || unsafe { stream.clear(address, whole) })?
-            .1
-            .settle(true)?;
+        submit(&stream, [], [&surface], || unsafe { stream.clear(address, whole) })?.1.settle(true)?;
         Ok(surface)
     }
 
@@ -90,9 +88,7 @@ impl Surface {
     fn clear(self: &Arc<Self>) -> Result<()> {
         let stream = self.context.utility_stream()?;
         // SAFETY: the surface outlives the work that is submitted on it.
-        submit(&stream, &[], std::slice::from_ref(self), || unsafe { stream.clear(self.address, self.size) })?
-            .1
-            .settle(true)
+        submit(&stream, [], [self], || unsafe { stream.clear(self.address, self.size) })?.1.settle(true)
     }
 
     pub fn pinned(context: &Arc<Context>, size: usize) -> Result<Arc<Self>> {
@@ -256,18 +252,19 @@ impl Drop for Surface {
     }
 }
 
-/// Queues `work` on `stream`, in order with all other work on these surfaces.
-pub fn submit<T, E: From<crate::cuda::Error>>(
+/// Queues `work` on `stream`, in order with all other work on these surfaces. One may be on both sides.
+pub fn submit<'a, T, E: From<crate::cuda::Error>>(
     stream: &Arc<Stream>,
-    reads: &[Arc<Surface>],
-    writes: &[Arc<Surface>],
+    reads: impl IntoIterator<Item = &'a Arc<Surface>, IntoIter: Clone>,
+    writes: impl IntoIterator<Item = &'a Arc<Surface>, IntoIter: Clone>,
     work: impl FnOnce() -> std::result::Result<T, E>,
 ) -> std::result::Result<(T, Fence), E> {
-    let uses = || reads.iter().map(|surface| (surface, false)).chain(writes.iter().map(|surface| (surface, true)));
-    uses().try_for_each(|(surface, writing)| surface.acquire(stream, writing))?;
+    let uses =
+        reads.into_iter().map(|surface| (surface, false)).chain(writes.into_iter().map(|surface| (surface, true)));
+    uses.clone().try_for_each(|(surface, writing)| surface.acquire(stream, writing))?;
     let result = work();
     // Work that failed may have queued a part of itself.
     let fence = stream.fence();
-    uses().for_each(|(surface, wrote)| surface.release(&fence, wrote));
+    uses.for_each(|(surface, wrote)| surface.release(&fence, wrote));
     Ok((result?, fence))
 }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Pad templates, and the caps that can stand opposite given ones.
 
+use gst::prelude::*;
+
 use crate::video::format::Format;
 
 /// The fields that describe an HDR stream's mastering.
@@ -101,4 +103,10 @@ pub fn widened(caps: &gst::Caps, recolours: bool) -> gst::Caps {
         result.merge_structure_full(structure, Some(features.to_owned()));
     }
     result
+}
+
+/// `candidates` within `pad`'s template and `filter`, in the filter's order.
+pub fn within(candidates: &gst::Caps, pad: &gst::Pad, filter: Option<&gst::Caps>) -> gst::Caps {
+    let possible = candidates.intersect_with_mode(&pad.pad_template_caps(), gst::CapsIntersectMode::First);
+    filter.map_or(possible.clone(), |filter| filter.intersect_with_mode(&possible, gst::CapsIntersectMode::First))
 }

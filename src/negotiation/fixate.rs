@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MPL-2.0
-//! Picks the converter's output where downstream leaves a choice.
+//! Picks an element's output where downstream leaves a choice.
 
+use gst::prelude::*;
 use gst_video::{VideoColorMatrix, VideoColorPrimaries, VideoColorimetry, VideoInfo, VideoTransferFunction};
 
 use super::caps::HDR_FIELDS;
@@ -132,4 +133,17 @@ pub fn fixate(caps: &gst::Caps, mut allowed: gst::Caps, options: &Options) -> gs
     }
     allowed.fixate();
     allowed
+}
+
+/// For an element that changes no pixel: `caps` in the memory that `allowed` prefers. Fields that only
+/// `allowed` has would relabel the picture, so they are added only if the peer of `pad` insists.
+pub fn unchanged(caps: &gst::Caps, mut allowed: gst::Caps, pad: &gst::Pad) -> gst::Caps {
+    allowed.fixate();
+    let mut plain = allowed.clone();
+    if let Some((own, other)) = caps.structure(0).zip(plain.make_mut().structure_mut(0)) {
+        other.filter_map_in_place(|field, value| {
+            (own.has_field(field.as_str()) || field.as_str() == "texture-target").then_some(value)
+        });
+    }
+    if plain == allowed || pad.peer_query_accept_caps(&plain) { plain } else { allowed }
 }

@@ -5,7 +5,7 @@ use gst::prelude::*;
 use gst_gl::prelude::*;
 use gst_gl::{GLBufferPool, GLContext, GLDisplay};
 
-use crate::memory::{Error, Result};
+use crate::memory::{ActivePool, Error, Result};
 use crate::video::layout::Shape;
 
 /// A context of this type from downstream, or else from the bins and the application.
@@ -35,7 +35,7 @@ pub fn pool(
     element: &gst::Element,
     offered: Option<(gst::BufferPool, u32, u32)>,
     caps: &gst::Caps,
-) -> Result<gst::BufferPool> {
+) -> Result<ActivePool> {
     let (pool, min, max) = match offered.filter(|(pool, ..)| pool.is::<GLBufferPool>() && !pool.is_active()) {
         Some(offered) => offered,
         None => (GLBufferPool::new(&context(element)?).upcast(), 0, 0),
@@ -45,6 +45,5 @@ pub fn pool(
     config.add_option(gst_video::BUFFER_POOL_OPTION_VIDEO_META);
     config.add_option(gst_gl::BUFFER_POOL_OPTION_GL_SYNC_META);
     pool.set_config(config)?;
-    pool.set_active(true)?;
-    Ok(pool)
+    Ok(ActivePool::new(pool)?)
 }

@@ -6,6 +6,7 @@ mod api;
 mod external;
 mod interop;
 mod ipc;
+mod layers;
 mod picture;
 mod reference;
 mod robust;

@@ -4,9 +4,9 @@
 use gst_video::prelude::*;
 use gst_video::{VideoBufferFlags, VideoInterlaceMode};
 
-use super::{Counter, Session};
 use crate::kernels::{Converter, View};
 use crate::memory::{Frame, Result};
+use crate::runtime::{Counter, Queue};
 use crate::video::geometry::Rect;
 use crate::video::layout::Located;
 use crate::video::plan::{Options, Picture, Plan};
@@ -48,27 +48,20 @@ impl Conversion {
     }
 
     /// Queues the planned frame, `source`, into `view`: the target picture within `target`.
-    pub fn run(
-        &mut self,
-        session: &mut Session,
-        input: &gst::Buffer,
-        source: &Frame,
-        target: &Frame,
-        view: &View,
-    ) -> Result<()> {
+    pub fn run(&mut self, queue: &mut Queue, source: &Frame, target: &Frame, view: &View) -> Result<()> {
         let Planned { plan, converter, .. } = self.planned.first_mut().ok_or(gst::FlowError::NotNegotiated)?;
         let converter = match converter {
             Some(converter) => converter,
-            none => none.insert(Converter::new(&session.gpu.context, &session.stream, plan)?),
+            none => none.insert(Converter::new(&queue.gpu.context, &queue.stream, plan)?),
         };
-        let settled = !source.surfaces().iter().any(|surface| surface.is_being_written_on(&session.stream));
+        let settled = !source.surfaces().iter().any(|surface| surface.is_being_written_on(&queue.stream));
         let textures = |plane, shape: &_| source.texture(plane, shape);
         // SAFETY: the plan is for the layout that was checked against the source's buffer, the view
         // is of the target picture, and the work is submitted on both frames' surfaces.
         let convert = |_: &_| Ok(unsafe { converter.run(&source.view(), settled, &textures, view) }?);
-        let path = session.submit(input, [source, target], 0, convert)?;
-        session.stats.add(path.into(), 1);
-        session.stats.add(Counter::Bytes, source.bytes() as u64);
+        let path = queue.submit([source], [target], convert)?;
+        queue.stats.add(path.into(), 1);
+        queue.stats.add(Counter::Bytes, source.bytes() as u64);
         Ok(())
     }
 }

@@ -1,22 +1,19 @@
 // SPDX-License-Identifier: MPL-2.0
 
-use std::sync::Arc;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use gst::glib;
 use gst::subclass::prelude::*;
 use gst_base::prelude::*;
-use gst_base::subclass::BaseTransformMode;
-use gst_base::subclass::base_transform::GenerateOutputSuccess;
 use gst_base::subclass::prelude::*;
 use gst_video::VideoOrientationMethod;
 use parking_lot::Mutex;
 
-use crate::elements::base::{Conversion, Filter, FilterImpl, Link, Running, Session};
+use crate::elements::base::{Conversion, Negotiated, PadFormat, Transform, TransformImpl, pad_templates, transform};
 use crate::kernels;
 use crate::memory::{self, Kind};
-use crate::negotiation::{allocation, caps, fixate, metas};
+use crate::negotiation::{caps, fixate, metas};
+use crate::runtime::Queue;
 use crate::video::geometry::{Orientation, Placement, Rect};
 use crate::video::plan::{Options, Picture, Plan};
 
@@ -76,15 +73,6 @@ impl Converter {
             upright
         })
     }
-
-    fn prepare(&self, [input, output]: &[Arc<Link>; 2]) -> memory::Result<bool> {
-        let source = Picture::from_caps(&input.caps, &input.shape.info)?;
-        let target = Picture::from_caps(&output.caps, &output.shape.info)?;
-        let plan = Plan::new(&source, Rect::whole(source.size), &target, &self.options())?;
-        *self.placement.lock() = Some(plan.placement);
-        *self.conversion.lock() = Some(Conversion::new(source, input.shape.info.interlace_mode(), target));
-        Ok(plan.is_identity())
-    }
 }
 
 #[glib::object_subclass]
@@ -92,66 +80,24 @@ impl ObjectSubclass for Converter {
     const NAME: &'static str = "GstRsCudaConverter";
     const ABSTRACT: bool = true;
     type Type = super::Converter;
-    type ParentType = Filter;
+    type ParentType = Transform;
 }
 
 impl ObjectImpl for Converter {}
 impl GstObjectImpl for Converter {}
 
 impl ElementImpl for Converter {
-    fn pad_templates() -> &'static [gst::PadTemplate] {
-        static TEMPLATES: LazyLock<Vec<gst::PadTemplate>> =
-            LazyLock::new(|| caps::templates(&caps::convertible(), &caps::convertible()));
-        &TEMPLATES
-    }
+    pad_templates!(caps::templates(&caps::convertible(), &caps::convertible()));
 }
 
 impl BaseTransformImpl for Converter {
-    const MODE: BaseTransformMode = BaseTransformMode::NeverInPlace;
-    const PASSTHROUGH_ON_SAME_CAPS: bool = false;
-    const TRANSFORM_IP_ON_PASSTHROUGH: bool = false;
-
-    fn start(&self) -> Result<(), gst::ErrorMessage> {
-        self.parent_start()?;
-        let prepare = |session: &mut Session| Ok(kernels::prepare(&session.gpu.context, &session.stream)?);
-        // After a failed start nobody calls `stop`.
-        self.with_session("start", prepare).inspect_err(|_| drop(self.parent_stop()))
-    }
+    transform::methods!();
 
     fn stop(&self) -> Result<(), gst::ErrorMessage> {
         self.settings.lock().tagged = Default::default();
         *self.placement.lock() = None;
         drop(self.conversion.lock().take());
         self.parent_stop()
-    }
-
-    fn transform_caps(
-        &self,
-        direction: gst::PadDirection,
-        caps: &gst::Caps,
-        filter: Option<&gst::Caps>,
-    ) -> Option<gst::Caps> {
-        self.offer(direction, caps::widened(caps, self.recolours.load(Ordering::Relaxed)), filter)
-    }
-
-    fn fixate_caps(&self, _: gst::PadDirection, caps: &gst::Caps, allowed: gst::Caps) -> gst::Caps {
-        fixate::fixate(caps, allowed, &self.options())
-    }
-
-    fn set_caps(&self, input: &gst::Caps, output: &gst::Caps) -> Result<(), gst::LoggableError> {
-        self.link([input, output], |links| self.prepare(links))
-    }
-
-    fn propose_allocation(
-        &self,
-        _: Option<&gst::query::Allocation>,
-        query: &mut gst::query::Allocation,
-    ) -> Result<(), gst::LoggableError> {
-        // Whatever downstream says, a crop can be applied here.
-        let _ = self.propose(query, Some(Kind::Device));
-        allocation::announce::<gst_video::VideoMeta>(query);
-        allocation::announce::<gst_video::VideoCropMeta>(query);
-        Ok(())
     }
 
     fn sink_event(&self, mut event: gst::Event) -> bool {
@@ -173,21 +119,43 @@ impl BaseTransformImpl for Converter {
         }
         self.parent_src_event(event)
     }
-
-    fn generate_output(&self) -> Result<GenerateOutputSuccess, gst::FlowError> {
-        self.generate()
-    }
 }
 
-impl FilterImpl for Converter {
+impl TransformImpl for Converter {
     const OPERATION: &'static str = "convert a frame";
 
-    fn process(&self, running: &mut Running, buffer: gst::Buffer) -> memory::Result<gst::Buffer> {
-        let (input, output, options) = (running.input, running.output, self.options());
+    fn begin(&self, queue: &mut Queue) -> memory::Result<()> {
+        Ok(kernels::prepare(&queue.gpu.context, &queue.stream)?)
+    }
+
+    fn opposite_caps(&self, _: gst::PadDirection, caps: &gst::Caps) -> gst::Caps {
+        caps::widened(caps, self.recolours.load(Ordering::Relaxed))
+    }
+
+    fn fixate(&self, _: gst::PadDirection, caps: &gst::Caps, allowed: gst::Caps) -> gst::Caps {
+        fixate::fixate(caps, allowed, &self.options())
+    }
+
+    fn configure(&self, input: &PadFormat, output: &PadFormat) -> memory::Result<bool> {
+        let source = Picture::from_caps(&input.caps, &input.shape.info)?;
+        let target = Picture::from_caps(&output.caps, &output.shape.info)?;
+        let plan = Plan::new(&source, Rect::whole(source.size), &target, &self.options())?;
+        *self.placement.lock() = Some(plan.placement);
+        *self.conversion.lock() = Some(Conversion::new(source, input.shape.info.interlace_mode(), target));
+        Ok(plan.is_identity())
+    }
+
+    fn takes_crops(&self, _: bool) -> bool {
+        true
+    }
+
+    fn process(&self, negotiated: &mut Negotiated, buffer: gst::Buffer) -> memory::Result<Option<gst::Buffer>> {
+        let (input, output, options) = (negotiated.input, negotiated.output, self.options());
         let mut conversion = self.conversion.lock();
         let conversion = conversion.as_mut().ok_or(gst::FlowError::NotNegotiated)?;
         let mut located = input.shape.locate(&buffer)?;
-        let crop_can_go_on = running.wishes.crops && located.crop.is_some_and(|crop| crop.size == input.shape.size());
+        let crop_can_go_on =
+            negotiated.downstream.crops && located.crop.is_some_and(|crop| crop.size == input.shape.size());
         if crop_can_go_on && self.obj().is_passthrough() && options.orientation == Orientation::default() {
             located.crop = None;
             located.size = input.shape.size();
@@ -197,13 +165,13 @@ impl FilterImpl for Converter {
         let placement = plan.placement;
         *self.placement.lock() = Some(placement);
         if plan.is_identity() {
-            return Ok(buffer);
+            return Ok(Some(buffer));
         }
-        let source = running.session.on_device(&buffer, &located.layout)?;
-        let (mut converted, target) = running.acquire(Kind::Device, output.shape.size())?;
-        conversion.run(running.session, &buffer, &source, &target, &target.view())?;
+        let source = negotiated.queue.on_device(&buffer, &located.layout)?;
+        let (mut converted, target) = negotiated.acquire(Kind::Device, output.shape.size())?;
+        conversion.run(negotiated.queue, &source, &target, &target.view())?;
         metas::follow(&buffer, converted.make_mut(), &placement, [&input.shape.info, &output.shape.info])?;
-        Ok(converted)
+        Ok(Some(converted))
     }
 }
 

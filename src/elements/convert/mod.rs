@@ -9,18 +9,18 @@ mod direction;
 mod imp;
 mod variants;
 
-use super::base::Filter;
+use super::base::Transform;
 
 gst::glib::wrapper! {
-    pub struct Converter(ObjectSubclass<imp::Converter>) @extends Filter, gst_base::BaseTransform, gst::Element, gst::Object;
+    pub struct Converter(ObjectSubclass<imp::Converter>) @extends Transform, gst_base::BaseTransform, gst::Element, gst::Object;
 }
 
 gst::glib::wrapper! {
     pub struct Convert(ObjectSubclass<variants::Convert>)
-        @extends Converter, Filter, gst_base::BaseTransform, gst::Element, gst::Object,
+        @extends Converter, Transform, gst_base::BaseTransform, gst::Element, gst::Object,
         @implements direction::VideoDirection;
 }
 
 gst::glib::wrapper! {
-    pub struct Scale(ObjectSubclass<variants::Scale>) @extends Converter, Filter, gst_base::BaseTransform, gst::Element, gst::Object;
+    pub struct Scale(ObjectSubclass<variants::Scale>) @extends Converter, Transform, gst_base::BaseTransform, gst::Element, gst::Object;
 }

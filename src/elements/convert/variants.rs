@@ -1,19 +1,17 @@
 // SPDX-License-Identifier: MPL-2.0
 //! The two elements' descriptions and properties.
 
-use std::sync::LazyLock;
 use std::sync::atomic::Ordering;
 
 use gst::glib;
 use gst::prelude::*;
-use gst::subclass::ElementMetadata;
-use gst_base::subclass::BaseTransformMode;
 use gst_base::subclass::prelude::*;
 use gst_video::VideoOrientationMethod;
 
 use super::Converter;
 use super::direction::VideoDirection;
-use crate::elements::base::{metadata, options};
+use crate::elements::base::{metadata, options, properties, transform};
+use crate::log::CAT;
 
 #[derive(Default)]
 pub struct Convert;
@@ -32,18 +30,15 @@ impl ObjectImpl for Convert {
         self.obj().upcast_ref::<Converter>().imp().recolours.store(true, Ordering::Relaxed);
     }
 
-    fn properties() -> &'static [glib::ParamSpec] {
-        static PROPERTIES: LazyLock<Vec<glib::ParamSpec>> = LazyLock::new(|| {
-            let direction = glib::ParamSpecOverride::for_interface::<VideoDirection>("video-direction");
-            options::scaling().into_iter().chain(options::colour()).chain([direction]).collect()
-        });
-        &PROPERTIES
-    }
+    properties!({
+        let direction = glib::ParamSpecOverride::for_interface::<VideoDirection>("video-direction");
+        options::scaling().into_iter().chain(options::colour()).chain([direction])
+    });
 
     fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
         self.obj().upcast_ref::<Converter>().imp().change(|settings| match value.get() {
             Ok(VideoOrientationMethod::Custom) => {
-                gst::warning!(crate::CAT, imp = self, "Ignoring the custom direction")
+                gst::warning!(CAT, imp = self, "Ignoring the custom direction")
             }
             Ok(direction) => settings.direction = Some(direction),
             Err(_) => options::set(&mut settings.options, spec, value),
@@ -61,22 +56,15 @@ impl ObjectImpl for Convert {
 impl GstObjectImpl for Convert {}
 
 impl BaseTransformImpl for Convert {
-    const MODE: BaseTransformMode = BaseTransformMode::NeverInPlace;
-    const PASSTHROUGH_ON_SAME_CAPS: bool = false;
-    const TRANSFORM_IP_ON_PASSTHROUGH: bool = false;
+    transform::methods!(inherited);
 }
 
 impl ElementImpl for Convert {
-    fn metadata() -> Option<&'static ElementMetadata> {
-        static METADATA: LazyLock<ElementMetadata> = LazyLock::new(|| {
-            metadata(
-                "CUDA converter and scaler",
-                "Filter/Converter/Video/Scaler/Colorspace/Effect/Hardware",
-                "Changes the format, colour, size and orientation of video in CUDA memory, in one pass",
-            )
-        });
-        Some(&METADATA)
-    }
+    metadata!(
+        "CUDA converter and scaler",
+        "Filter/Converter/Video/Scaler/Colorspace/Effect/Hardware",
+        "Changes the format, colour, size and orientation of video in CUDA memory, in one pass"
+    );
 }
 
 #[derive(Default)]
@@ -90,10 +78,7 @@ impl ObjectSubclass for Scale {
 }
 
 impl ObjectImpl for Scale {
-    fn properties() -> &'static [glib::ParamSpec] {
-        static PROPERTIES: LazyLock<Vec<glib::ParamSpec>> = LazyLock::new(options::scaling);
-        &PROPERTIES
-    }
+    properties!(options::scaling());
 
     fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
         options::set(&mut self.obj().upcast_ref::<Converter>().imp().settings.lock().options, spec, value);
@@ -108,16 +93,9 @@ impl ObjectImpl for Scale {
 impl GstObjectImpl for Scale {}
 
 impl BaseTransformImpl for Scale {
-    const MODE: BaseTransformMode = BaseTransformMode::NeverInPlace;
-    const PASSTHROUGH_ON_SAME_CAPS: bool = false;
-    const TRANSFORM_IP_ON_PASSTHROUGH: bool = false;
+    transform::methods!(inherited);
 }
 
 impl ElementImpl for Scale {
-    fn metadata() -> Option<&'static ElementMetadata> {
-        static METADATA: LazyLock<ElementMetadata> = LazyLock::new(|| {
-            metadata("CUDA scaler", "Filter/Converter/Video/Scaler/Hardware", "Resizes video in CUDA memory")
-        });
-        Some(&METADATA)
-    }
+    metadata!("CUDA scaler", "Filter/Converter/Video/Scaler/Hardware", "Resizes video in CUDA memory");
 }

@@ -1,19 +1,15 @@
 // SPDX-License-Identifier: MPL-2.0
 
-use std::sync::LazyLock;
-
 use gst::glib;
 use gst::subclass::prelude::*;
 use gst_base::prelude::*;
-use gst_base::subclass::BaseTransformMode;
 use gst_base::subclass::base_transform::GenerateOutputSuccess;
 use gst_base::subclass::prelude::*;
 use parking_lot::Mutex;
 
 use super::tensors::{self, Tensors};
-use crate::elements::base::{Filter, FilterImpl, Running, metadata};
+use crate::elements::base::{Negotiated, PadFormat, Transform, TransformImpl, metadata, pad_templates, transform};
 use crate::memory::{self, Kind};
-use crate::negotiation::allocation;
 use crate::negotiation::caps::{
     self,
     Memory::{Cuda, Gl, System},
@@ -30,39 +26,29 @@ pub struct Download {
 impl ObjectSubclass for Download {
     const NAME: &'static str = "GstRsCudaDownload";
     type Type = super::Download;
-    type ParentType = Filter;
+    type ParentType = Transform;
 }
 
 impl ObjectImpl for Download {}
 impl GstObjectImpl for Download {}
 
 impl ElementImpl for Download {
-    fn metadata() -> Option<&'static gst::subclass::ElementMetadata> {
-        static METADATA: LazyLock<gst::subclass::ElementMetadata> = LazyLock::new(|| {
-            metadata(
-                "CUDA downloader",
-                "Filter/Video/Downloader",
-                "Copies raw video from CUDA memory to host or OpenGL memory",
-            )
-        });
-        Some(&METADATA)
-    }
+    metadata!(
+        "CUDA downloader",
+        "Filter/Video/Downloader",
+        "Copies raw video from CUDA memory to host or OpenGL memory"
+    );
 
-    fn pad_templates() -> &'static [gst::PadTemplate] {
-        static TEMPLATES: LazyLock<Vec<gst::PadTemplate>> = LazyLock::new(|| {
-            caps::templates(
-                &tensors::besides(caps::any_raw(&[Cuda, System])),
-                &tensors::besides(caps::any_raw(&[System, Gl, Cuda])),
-            )
-        });
-        &TEMPLATES
-    }
+    pad_templates!({
+        caps::templates(
+            &tensors::besides(caps::any_raw(&[Cuda, System])),
+            &tensors::besides(caps::any_raw(&[System, Gl, Cuda])),
+        )
+    });
 }
 
 impl BaseTransformImpl for Download {
-    const MODE: BaseTransformMode = BaseTransformMode::NeverInPlace;
-    const PASSTHROUGH_ON_SAME_CAPS: bool = false;
-    const TRANSFORM_IP_ON_PASSTHROUGH: bool = false;
+    transform::methods!(except_streaming);
 
     #[cfg(feature = "gl")]
     fn decide_allocation(&self, query: &mut gst::query::Allocation) -> Result<(), gst::LoggableError> {
@@ -77,71 +63,54 @@ impl BaseTransformImpl for Download {
         self.parent_stop()
     }
 
-    fn transform_caps(
-        &self,
-        direction: gst::PadDirection,
-        caps: &gst::Caps,
-        filter: Option<&gst::Caps>,
-    ) -> Option<gst::Caps> {
-        let candidates = match direction {
-            gst::PadDirection::Sink => caps::moved(caps, &[Cuda], &[Gl, System]),
-            _ => caps::moved(caps, &[System, Gl], &[Cuda]),
-        };
-        self.offer(direction, candidates, filter)
-    }
-
-    fn fixate_caps(&self, direction: gst::PadDirection, caps: &gst::Caps, allowed: gst::Caps) -> gst::Caps {
-        self.fixate_unchanged(direction, caps, allowed)
-    }
-
     fn set_caps(&self, input: &gst::Caps, output: &gst::Caps) -> Result<(), gst::LoggableError> {
-        let tensors = Tensors::new(input, output).map_err(|error| {
-            let refusal = gst::loggable_error!(crate::CAT, "{error}");
-            let _ = self.with_session("accept the caps", |_| Err(error));
-            refusal
-        })?;
+        let tensors = Tensors::new(input, output)
+            .map_err(|error| self.base().device.stats.fail_negotiation("accept the caps", &error))?;
         let passes = tensors.as_ref().map(|tensors| tensors.passes);
         *self.tensors.lock() = tensors;
         if let Some(passes) = passes {
             self.obj().set_passthrough(passes);
             return Ok(());
         }
-        self.link([input, output], |[input, output]| Ok(input.memory == output.memory))
-    }
-
-    fn propose_allocation(
-        &self,
-        _: Option<&gst::query::Allocation>,
-        query: &mut gst::query::Allocation,
-    ) -> Result<(), gst::LoggableError> {
-        // Textures have the size in the caps, so a crop cannot go on in them.
-        let to_gl = self.obj().src_pad().current_caps().is_some_and(|caps| caps::Memory::of(&caps) == Gl);
-        if self.propose(query, Some(Kind::Device))? && !to_gl {
-            allocation::announce::<gst_video::VideoCropMeta>(query);
-        }
-        Ok(())
+        self.base().negotiate(self, input, output)
     }
 
     fn generate_output(&self) -> Result<GenerateOutputSuccess, gst::FlowError> {
         match &mut *self.tensors.lock() {
-            Some(tensors) => self.generate_with(|session, buffer| tensors.process(session, buffer)),
-            None => self.generate(),
+            Some(tensors) => self.base().generate_with(Self::OPERATION, |queue, buffer| tensors.process(queue, buffer)),
+            None => self.base().generate(self),
         }
     }
 }
 
-impl FilterImpl for Download {
+impl TransformImpl for Download {
     const OPERATION: &'static str = "download a frame";
 
-    fn process(&self, running: &mut Running, buffer: gst::Buffer) -> memory::Result<gst::Buffer> {
-        if running.input.memory == running.output.memory {
-            return Ok(buffer);
+    fn opposite_caps(&self, direction: gst::PadDirection, caps: &gst::Caps) -> gst::Caps {
+        match direction {
+            gst::PadDirection::Sink => caps::moved(caps, &[Cuda], &[Gl, System]),
+            _ => caps::moved(caps, &[System, Gl], &[Cuda]),
         }
-        let located = running.input.shape.locate(&buffer)?;
+    }
+
+    fn configure(&self, input: &PadFormat, output: &PadFormat) -> memory::Result<bool> {
+        Ok(input.memory == output.memory)
+    }
+
+    fn takes_crops(&self, downstream_does: bool) -> bool {
+        // Textures have the size in the caps, so a crop cannot go on in them.
+        downstream_does && self.obj().src_pad().current_caps().is_none_or(|caps| caps::Memory::of(&caps) != Gl)
+    }
+
+    fn process(&self, negotiated: &mut Negotiated, buffer: gst::Buffer) -> memory::Result<Option<gst::Buffer>> {
+        if negotiated.input.memory == negotiated.output.memory {
+            return Ok(Some(buffer));
+        }
+        let located = negotiated.input.shape.locate(&buffer)?;
         #[cfg(feature = "gl")]
-        if let (Gl, Some(textures)) = (running.output.memory, &mut *self.textures.lock()) {
-            return textures.fill(gst::prelude::Cast::upcast_ref(&*self.obj()), running, &buffer, &located);
+        if let (Gl, Some(textures)) = (negotiated.output.memory, &mut *self.textures.lock()) {
+            return textures.fill(self.obj().upcast_ref(), negotiated, &buffer, &located).map(Some);
         }
-        running.transfer(&buffer, &located, Kind::Pinned)
+        negotiated.transfer(&buffer, &located, Kind::Pinned).map(Some)
     }
 }

@@ -10,8 +10,8 @@ mod tensors;
 #[cfg(feature = "gl")]
 mod to_gl;
 
-use super::base::Filter;
+use super::base::Transform;
 
 gst::glib::wrapper! {
-    pub struct Download(ObjectSubclass<imp::Download>) @extends Filter, gst_base::BaseTransform, gst::Element, gst::Object;
+    pub struct Download(ObjectSubclass<imp::Download>) @extends Transform, gst_base::BaseTransform, gst::Element, gst::Object;
 }

@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Downloads tensors, which have none of the video layout that the base class expects.
 
-use gst::prelude::*;
-
-use crate::elements::base::{Counter, Session};
-use crate::memory::{Kind, Pool, Result};
-use crate::negotiation::allocation::Wishes;
+use crate::memory::{Kind, Result};
+use crate::negotiation::allocation::DownstreamAllocation;
 use crate::negotiation::caps::Memory;
 use crate::negotiation::metas;
+use crate::runtime::{OutputPool, Queue};
 use crate::video::tensor::{self, Tensor};
 
 /// `caps` and every tensor, on the device or on the host.
@@ -20,7 +18,7 @@ pub struct Tensors {
     tensor: Tensor,
     output: gst::Caps,
     pub passes: bool,
-    pool: Option<Pool>,
+    pool: Option<OutputPool>,
 }
 
 impl Tensors {
@@ -31,32 +29,19 @@ impl Tensors {
         Ok(tensor.map(|tensor| Tensors { tensor, output: output.clone(), passes, pool: None }))
     }
 
-    pub fn process(&mut self, session: &mut Session, buffer: gst::Buffer) -> Result<gst::Buffer> {
-        session.stats.add(Counter::Frames, 1);
+    pub fn process(&mut self, queue: &mut Queue, buffer: gst::Buffer) -> Result<gst::Buffer> {
         if self.passes {
             return Ok(buffer);
         }
         let layout = self.tensor.locate(&buffer)?;
-        let source = session.reach(&buffer, &layout, true)?;
+        let source = queue.reach(&buffer, &layout, true)?;
         let pool = match &mut self.pool {
             Some(pool) => pool,
-            none => none.insert(Wishes::default().pool(
-                Kind::Pinned,
-                &session.gpu,
-                &session.observer(),
-                &self.output,
-                self.tensor.size(),
-            )?),
+            none => none.insert(OutputPool::new(queue, &DownstreamAllocation::default(), Kind::Pinned, &self.output)?),
         };
-        let mut output = session.gate.acquire(pool.upcast_ref())?;
-        session.copy(&buffer, &source, &session.own(&output, &layout)?)?;
+        let (mut output, target) = pool.acquire(queue)?;
+        queue.copy(&source, &target)?;
         metas::copy(&buffer, output.make_mut())?;
         Ok(output)
-    }
-}
-
-impl Drop for Tensors {
-    fn drop(&mut self) {
-        let _ = self.pool.as_ref().map(|pool| pool.set_active(false));
     }
 }

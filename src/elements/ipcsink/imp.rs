@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MPL-2.0
 
-use std::sync::{Arc, LazyLock};
-
 use gst::glib;
 use gst::subclass::prelude::*;
 use gst_base::prelude::*;
@@ -9,11 +7,11 @@ use gst_base::subclass::prelude::*;
 use parking_lot::Mutex;
 
 use super::sender::{self, Sender};
-use crate::elements::base::{Core, metadata};
+use crate::elements::base::{metadata, pad_templates, properties};
 use crate::interop::ipc::{DEFAULT_ADDRESS, Mode, Server, clock};
-use crate::memory::{Error, Kind, Observer};
-use crate::negotiation::allocation;
+use crate::memory::{Error, Kind};
 use crate::negotiation::caps::{self, Memory};
+use crate::runtime::DeviceBinding;
 
 #[derive(Clone)]
 struct Settings {
@@ -30,7 +28,7 @@ impl Default for Settings {
 
 #[derive(Default)]
 pub struct IpcSink {
-    core: Core,
+    device: DeviceBinding,
     settings: Mutex<Settings>,
     sender: Mutex<Option<Sender>>,
 }
@@ -43,40 +41,37 @@ impl ObjectSubclass for IpcSink {
 }
 
 impl ObjectImpl for IpcSink {
-    fn properties() -> &'static [glib::ParamSpec] {
-        static PROPERTIES: LazyLock<Vec<glib::ParamSpec>> = LazyLock::new(|| {
-            let default = Settings::default();
-            let own = [
-                glib::ParamSpecString::builder("address")
-                    .nick("Address")
-                    .blurb("The path of the Unix socket to listen on")
-                    .default_value(DEFAULT_ADDRESS)
-                    .mutable_ready()
-                    .build(),
-                glib::ParamSpecEnum::builder_with_default("ipc-mode", default.mode)
-                    .nick("IPC mode")
-                    .blurb("How receivers open the frames")
-                    .mutable_ready()
-                    .build(),
-                glib::ParamSpecUInt::builder("permissions")
-                    .nick("Permissions")
-                    .blurb("The socket's mode, 0600 by default. Whoever can connect can read and write the frames")
-                    .maximum(0o777)
-                    .default_value(default.permissions)
-                    .mutable_ready()
-                    .build(),
-            ];
-            Core::properties().into_iter().chain(own).collect()
-        });
-        &PROPERTIES
-    }
+    properties!({
+        let default = Settings::default();
+        let own = [
+            glib::ParamSpecString::builder("address")
+                .nick("Address")
+                .blurb("The path of the Unix socket to listen on")
+                .default_value(DEFAULT_ADDRESS)
+                .mutable_ready()
+                .build(),
+            glib::ParamSpecEnum::builder_with_default("ipc-mode", default.mode)
+                .nick("IPC mode")
+                .blurb("How receivers open the frames")
+                .mutable_ready()
+                .build(),
+            glib::ParamSpecUInt::builder("permissions")
+                .nick("Permissions")
+                .blurb("The socket's mode, 0600 by default. Whoever can connect can read and write the frames")
+                .maximum(0o777)
+                .default_value(default.permissions)
+                .mutable_ready()
+                .build(),
+        ];
+        DeviceBinding::properties().into_iter().chain(own)
+    });
 
     fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
         match spec.name() {
             "address" => self.settings.lock().address = value.get().unwrap_or_default(),
             "ipc-mode" => self.settings.lock().mode = value.get().unwrap_or_default(),
             "permissions" => self.settings.lock().permissions = value.get().unwrap_or_default(),
-            _ => self.core.set_property(value, spec),
+            _ => self.device.set_property(value, spec),
         }
     }
 
@@ -85,7 +80,7 @@ impl ObjectImpl for IpcSink {
             "address" => self.settings.lock().address.to_value(),
             "ipc-mode" => self.settings.lock().mode.to_value(),
             "permissions" => self.settings.lock().permissions.to_value(),
-            _ => self.core.property(spec),
+            _ => self.device.property(spec),
         }
     }
 
@@ -98,19 +93,12 @@ impl ObjectImpl for IpcSink {
 impl GstObjectImpl for IpcSink {}
 
 impl ElementImpl for IpcSink {
-    fn metadata() -> Option<&'static gst::subclass::ElementMetadata> {
-        static METADATA: LazyLock<gst::subclass::ElementMetadata> =
-            LazyLock::new(|| metadata("CUDA IPC sink", "Sink/Video", "Shares CUDA frames with other processes"));
-        Some(&METADATA)
-    }
+    metadata!("CUDA IPC sink", "Sink/Video", "Shares CUDA frames with other processes");
 
-    fn pad_templates() -> &'static [gst::PadTemplate] {
-        static TEMPLATE: LazyLock<Option<gst::PadTemplate>> = LazyLock::new(|| {
-            let caps = caps::any_raw(&[Memory::Cuda, Memory::System]);
-            gst::PadTemplate::new("sink", gst::PadDirection::Sink, gst::PadPresence::Always, &caps).ok()
-        });
-        TEMPLATE.as_slice()
-    }
+    pad_templates!({
+        let caps = caps::any_raw(&[Memory::Cuda, Memory::System]);
+        gst::PadTemplate::new("sink", gst::PadDirection::Sink, gst::PadPresence::Always, &caps).ok()
+    });
 
     fn change_state(&self, transition: gst::StateChange) -> Result<gst::StateChangeSuccess, gst::StateChangeError> {
         // BaseSink starts for READY, which is too soon for properties that may change there.
@@ -121,7 +109,7 @@ impl ElementImpl for IpcSink {
             })?;
         }
         let result =
-            self.core.change_state(self.obj().upcast_ref(), transition, || self.parent_change_state(transition));
+            self.device.change_state(self.obj().upcast_ref(), transition, || self.parent_change_state(transition));
         if transition.next() <= gst::State::Ready {
             let sender = self.sender.lock().take();
             drop(sender);
@@ -136,35 +124,30 @@ impl ElementImpl for IpcSink {
 
 impl BaseSinkImpl for IpcSink {
     fn unlock(&self) -> Result<(), gst::ErrorMessage> {
-        self.core.gate.set_flushing(true);
+        self.device.flush.set_flushing(true);
         Ok(())
     }
 
     fn unlock_stop(&self) -> Result<(), gst::ErrorMessage> {
-        self.core.gate.set_flushing(false);
+        self.device.flush.set_flushing(false);
         Ok(())
     }
 
     fn query(&self, query: &mut gst::QueryRef) -> bool {
-        self.core.answer(self.obj().upcast_ref(), query) || BaseSinkImplExt::parent_query(self, query)
+        self.device.answer(self.obj().upcast_ref(), query) || BaseSinkImplExt::parent_query(self, query)
     }
 
     fn set_caps(&self, caps: &gst::Caps) -> Result<(), gst::LoggableError> {
         let result = self.sender.lock().iter_mut().try_for_each(|sender| sender.set_caps(caps));
-        result.map_err(|error| {
-            self.core.stats.failed("accept the caps", &error);
-            gst::loggable_error!(crate::CAT, "{error}")
-        })
+        result.map_err(|error| self.device.stats.fail_negotiation("accept the caps", &error))
     }
 
     fn propose_allocation(&self, query: &mut gst::query::Allocation) -> Result<(), gst::LoggableError> {
-        let gpu = self.core.gpu().ok_or_else(|| gst::loggable_error!(crate::CAT, "The GPU is not open"))?;
-        let observer: Arc<dyn Observer> = self.core.stats.clone();
-        let proposed = match query.get().0.map(Memory::of) {
-            Some(Memory::Cuda) => allocation::offer(query, &sender::pool(self.settings.lock().mode, &gpu, &observer)),
-            _ => allocation::propose(query, Kind::Pinned, &gpu, &observer),
-        };
-        proposed.map_err(|error| gst::loggable_error!(crate::CAT, "{error}"))
+        let mode = self.settings.lock().mode;
+        match query.get().0.map(Memory::of) {
+            Some(Memory::Cuda) => self.device.propose_with(query, |gpu, observer| sender::pool(mode, gpu, observer)),
+            _ => self.device.propose(query, Kind::Pinned),
+        }
     }
 
     fn render(&self, buffer: &gst::Buffer) -> Result<gst::FlowSuccess, gst::FlowError> {
@@ -178,7 +161,7 @@ impl BaseSinkImpl for IpcSink {
                 Ok(()) => return Ok(gst::FlowSuccess::Ok),
                 // A pause interrupts as a flush does, but the frame is still wanted after it.
                 Err(Error::Flow(gst::FlowError::Flushing)) => sink.wait_preroll()?,
-                Err(error) => return Err(self.core.stats.fail("share a frame", &error)),
+                Err(error) => return Err(self.device.stats.fail("share a frame", &error)),
             };
         }
     }
@@ -188,7 +171,7 @@ impl IpcSink {
     fn listen(&self) -> Result<(), gst::ErrorMessage> {
         let (Settings { address, mode, permissions }, sink) = (self.settings.lock().clone(), self.obj());
         drop(self.sender.lock().take());
-        let (session, weak) = (self.core.start(sink.upcast_ref())?, sink.downgrade());
+        let (queue, weak) = (self.device.start(sink.upcast_ref(), Ok)?, sink.downgrade());
         let complain = move |reason: &str| {
             if let Some(sink) = weak.upgrade() {
                 gst::element_warning!(sink, gst::ResourceError::Read, ("{} dropped a receiver: {reason}", sink.name()));
@@ -197,7 +180,7 @@ impl IpcSink {
         let server = Server::start(address.as_ref(), permissions, mode, complain).map_err(|error| {
             gst::error_msg!(gst::ResourceError::OpenWrite, ("{} could not listen at {address}: {error}", sink.name()))
         })?;
-        *self.sender.lock() = Some(Sender::new(server, session, mode));
+        *self.sender.lock() = Some(Sender::new(server, queue, mode));
         Ok(())
     }
 }

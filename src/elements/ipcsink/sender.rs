@@ -6,10 +6,10 @@ use std::sync::Arc;
 use gst::glib::translate::from_glib_none;
 use gst::prelude::*;
 
-use crate::elements::base::{Counter, Session};
 use crate::interop::ipc::{Export, Mode, Parcel, Server, metas, wire};
-use crate::memory::{Error, Frame, Gpu, Kind, Observer, Pool, Result};
+use crate::memory::{ActivePool, Error, Frame, Gpu, Kind, Observer, Pool, Result};
 use crate::negotiation::caps::Memory;
+use crate::runtime::{Counter, OutputPool, Queue};
 use crate::video::layout::{Layout, Shape};
 use crate::video::refuse;
 
@@ -33,27 +33,21 @@ struct Input {
     /// As the receivers get them.
     caps: gst::Caps,
     text: Arc<str>,
-    /// For the frames that cannot be shared where they are. Active from the first such on.
-    copies: Pool,
-}
-
-impl Drop for Input {
-    fn drop(&mut self) {
-        let _ = self.copies.set_active(false);
-    }
+    /// For the frames that cannot be shared where they are. Made for the first such.
+    copies: Option<OutputPool>,
 }
 
 pub struct Sender {
     // First, so that the receivers finish while their frames' pool is there.
     server: Server,
     input: Option<Input>,
-    session: Session,
+    queue: Queue,
     mode: Mode,
 }
 
 impl Sender {
-    pub fn new(server: Server, session: Session, mode: Mode) -> Self {
-        Sender { server, input: None, session, mode }
+    pub fn new(server: Server, queue: Queue, mode: Mode) -> Self {
+        Sender { server, input: None, queue, mode }
     }
 
     pub fn set_caps(&mut self, caps: &gst::Caps) -> Result<()> {
@@ -63,60 +57,58 @@ impl Sender {
             on_device: Memory::of(caps) == Memory::Cuda,
             text: portable.to_string().into(),
             caps: portable,
-            copies: pool(self.mode, &self.session.gpu, &self.session.observer()),
+            copies: None,
         });
         Ok(())
     }
 
     /// `time` is on the monotonic clock.
     pub fn send(&mut self, buffer: &gst::Buffer, time: u64) -> Result<()> {
-        let (session, input) = (&mut self.session, self.input.as_ref().ok_or(gst::FlowError::NotNegotiated)?);
+        let (queue, input) = (&mut self.queue, self.input.as_mut().ok_or(gst::FlowError::NotNegotiated)?);
         let located = input.shape.locate(buffer)?;
         if let Some(crop) = located.crop.filter(|_| located.size != input.shape.size()) {
             refuse!("the frame is cropped to {crop}, which cannot cross: put cudaconvert before the sink");
         }
-        let in_place = Frame::in_place(buffer, &located.layout, &session.gpu)?.filter(|frame| {
-            frame.surfaces().iter().all(|surface| surface.context.is(&session.gpu.context)) && !is_scarce(buffer)
+        let in_place = Frame::in_place(buffer, &located.layout, &queue.gpu)?.filter(|frame| {
+            frame.surfaces().iter().all(|surface| surface.context.is(&queue.gpu.context)) && !is_scarce(buffer)
         });
         let shared = in_place.map(|frame| Export::new(buffer, &frame, self.mode).map(|export| export.zip(Some(frame))));
         let (export, frame) = match shared.transpose()?.flatten() {
             Some(shared) => shared,
-            None => input.copy(session, buffer, &located.layout, self.mode)?,
+            None => input.copy(queue, buffer, &located.layout, self.mode)?,
         };
         // The protocol has no fence: a frame is complete when it is offered.
-        for surface in frame.surfaces() {
-            surface.acquire(&session.stream, false)?;
-            if !surface.is_idle()? {
-                session.drain()?;
-            }
-        }
+        queue.finish(&frame)?;
         let missed =
             self.server.publish(Parcel { export, caps: input.text.clone(), time, metas: metas::serialize(buffer)? });
-        session.stats.add(Counter::Dropped, missed);
-        session.stats.add(Counter::Frames, 1);
+        queue.stats.add(Counter::Dropped, missed);
+        queue.stats.add(Counter::Frames, 1);
         Ok(())
     }
 }
 
 impl Input {
     fn copy(
-        &self,
-        session: &mut Session,
+        &mut self,
+        queue: &mut Queue,
         buffer: &gst::Buffer,
         layout: &Layout,
         mode: Mode,
     ) -> Result<(Export, Frame)> {
         if self.on_device {
-            session.stats.slower(Counter::ExportCopies, "upstream did not take the sink's pool");
+            queue.stats.slower(Counter::ExportCopies, "upstream did not take the sink's pool");
         }
-        if !self.copies.is_active() {
-            self.copies.configure(&self.caps, 0, 0, 0)?;
-            self.copies.set_active(true)?;
-        }
-        let source = session.reach(buffer, layout, self.on_device)?;
-        let copy = session.gate.acquire(self.copies.upcast_ref())?;
-        let target = session.own(&copy, &self.shape.locate(&copy)?.layout)?;
-        session.copy(buffer, &source, &target)?;
+        let copies = match &mut self.copies {
+            Some(copies) => copies,
+            none => {
+                let pool = pool(mode, &queue.gpu, &queue.observer());
+                pool.configure(&self.caps, 0, 0, 0)?;
+                none.insert(OutputPool::of(ActivePool::new(pool)?, &self.caps)?)
+            }
+        };
+        let source = queue.reach(buffer, layout, self.on_device)?;
+        let (copy, target) = copies.acquire(queue)?;
+        queue.copy(&source, &target)?;
         let export = Export::new(&copy, &target, mode)?;
         Ok((export.ok_or_else(|| Error::Failed(format!("a frame of {} bytes cannot be shared", copy.size())))?, target))
     }

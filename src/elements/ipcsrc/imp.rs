@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MPL-2.0
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use gst::glib;
@@ -10,12 +10,13 @@ use gst_base::subclass::base_src::CreateSuccess;
 use gst_base::subclass::prelude::*;
 use parking_lot::Mutex;
 
-use crate::elements::base::{Core, Counter, Session, metadata};
+use crate::elements::base::{metadata, pad_templates, properties};
 use crate::interop::ipc::{Client, DEFAULT_ADDRESS, Delivery, clock};
-use crate::memory::{self, Kind, Pool};
-use crate::negotiation::allocation::Wishes;
+use crate::memory::{self, Kind};
+use crate::negotiation::allocation::DownstreamAllocation;
 use crate::negotiation::caps::{self, Memory};
 use crate::negotiation::metas;
+use crate::runtime::{Counter, DeviceBinding, OutputPool, Queue};
 use crate::video::refuse;
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, glib::Enum)]
@@ -45,31 +46,26 @@ impl Default for Settings {
 }
 
 struct State {
-    session: Session,
+    queue: Queue,
     io_mode: IoMode,
-    wishes: Wishes,
+    downstream: DownstreamAllocation,
     /// For copies, made for the first.
-    pool: Option<Pool>,
+    pool: Option<OutputPool>,
 }
 
 impl State {
-    fn drop_pool(&mut self) {
-        let _ = self.pool.take().map(|pool| pool.set_active(false));
-    }
-
     fn output(&mut self, Delivery { buffer, caps, shape, .. }: Delivery) -> memory::Result<gst::Buffer> {
         if self.io_mode == IoMode::Import {
             return Ok(buffer);
         }
-        let session = &mut self.session;
+        let queue = &mut self.queue;
         let pool = match &mut self.pool {
             Some(pool) => pool,
-            none => none.insert(self.wishes.pool(Kind::Device, &session.gpu, &session.observer(), &caps, 0)?),
+            none => none.insert(OutputPool::new(queue, &self.downstream, Kind::Device, &caps)?),
         };
-        let source = session.reach(&buffer, &shape.locate(&buffer)?.layout, true)?;
-        let mut copy = session.gate.acquire(pool.upcast_ref())?;
-        let target = session.own(&copy, &shape.locate(&copy)?.layout)?;
-        session.copy(&buffer, &source, &target)?;
+        let source = queue.reach(&buffer, &shape.locate(&buffer)?.layout, true)?;
+        let (mut copy, target) = pool.acquire(queue)?;
+        queue.copy(&source, &target)?;
         metas::copy(&buffer, copy.make_mut())?;
         Ok(copy)
     }
@@ -77,7 +73,7 @@ impl State {
 
 #[derive(Default)]
 pub struct IpcSrc {
-    core: Core,
+    device: DeviceBinding,
     settings: Mutex<Settings>,
     client: Mutex<Option<Arc<Client>>>,
     /// The sender's, from its first frame on.
@@ -93,47 +89,44 @@ impl ObjectSubclass for IpcSrc {
 }
 
 impl ObjectImpl for IpcSrc {
-    fn properties() -> &'static [glib::ParamSpec] {
-        static PROPERTIES: LazyLock<Vec<glib::ParamSpec>> = LazyLock::new(|| {
-            let default = Settings::default();
-            let own = [
-                glib::ParamSpecString::builder("address")
-                    .nick("Address")
-                    .blurb("The path of the sender's Unix socket")
-                    .default_value(DEFAULT_ADDRESS)
-                    .mutable_ready()
-                    .build(),
-                glib::ParamSpecEnum::builder_with_default("io-mode", default.io_mode)
-                    .nick("I/O mode")
-                    .blurb("Whether to copy the sender's frames")
-                    .mutable_ready()
-                    .build(),
-                glib::ParamSpecUInt64::builder("processing-deadline")
-                    .nick("Processing deadline")
-                    .blurb("The latency to report, in nanoseconds")
-                    .default_value(default.deadline)
-                    .mutable_playing()
-                    .build(),
-                glib::ParamSpecUInt::builder("connection-timeout")
-                    .nick("Connection timeout")
-                    .blurb("Seconds to wait for a sender to listen. 0 waits for ever")
-                    .maximum(i32::MAX as u32)
-                    .default_value(default.timeout)
-                    .mutable_ready()
-                    .build(),
-                glib::ParamSpecUInt::builder("buffer-size")
-                    .nick("Buffer size")
-                    .blurb("Frames to keep while downstream is busy. Beyond that, the oldest is dropped")
-                    .minimum(1)
-                    .maximum(i32::MAX as u32)
-                    .default_value(default.buffer_size)
-                    .mutable_ready()
-                    .build(),
-            ];
-            Core::properties().into_iter().chain(own).collect()
-        });
-        &PROPERTIES
-    }
+    properties!({
+        let default = Settings::default();
+        let own = [
+            glib::ParamSpecString::builder("address")
+                .nick("Address")
+                .blurb("The path of the sender's Unix socket")
+                .default_value(DEFAULT_ADDRESS)
+                .mutable_ready()
+                .build(),
+            glib::ParamSpecEnum::builder_with_default("io-mode", default.io_mode)
+                .nick("I/O mode")
+                .blurb("Whether to copy the sender's frames")
+                .mutable_ready()
+                .build(),
+            glib::ParamSpecUInt64::builder("processing-deadline")
+                .nick("Processing deadline")
+                .blurb("The latency to report, in nanoseconds")
+                .default_value(default.deadline)
+                .mutable_playing()
+                .build(),
+            glib::ParamSpecUInt::builder("connection-timeout")
+                .nick("Connection timeout")
+                .blurb("Seconds to wait for a sender to listen. 0 waits for ever")
+                .maximum(i32::MAX as u32)
+                .default_value(default.timeout)
+                .mutable_ready()
+                .build(),
+            glib::ParamSpecUInt::builder("buffer-size")
+                .nick("Buffer size")
+                .blurb("Frames to keep while downstream is busy. Beyond that, the oldest is dropped")
+                .minimum(1)
+                .maximum(i32::MAX as u32)
+                .default_value(default.buffer_size)
+                .mutable_ready()
+                .build(),
+        ];
+        DeviceBinding::properties().into_iter().chain(own)
+    });
 
     fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
         match spec.name() {
@@ -145,7 +138,7 @@ impl ObjectImpl for IpcSrc {
                 self.settings.lock().deadline = value.get().unwrap_or_default();
                 let _ = self.obj().post_message(gst::message::Latency::builder().src(&*self.obj()).build());
             }
-            _ => self.core.set_property(value, spec),
+            _ => self.device.set_property(value, spec),
         }
     }
 
@@ -156,7 +149,7 @@ impl ObjectImpl for IpcSrc {
             "connection-timeout" => self.settings.lock().timeout.to_value(),
             "buffer-size" => self.settings.lock().buffer_size.to_value(),
             "processing-deadline" => self.settings.lock().deadline.to_value(),
-            _ => self.core.property(spec),
+            _ => self.device.property(spec),
         }
     }
 
@@ -172,22 +165,15 @@ impl ObjectImpl for IpcSrc {
 impl GstObjectImpl for IpcSrc {}
 
 impl ElementImpl for IpcSrc {
-    fn metadata() -> Option<&'static gst::subclass::ElementMetadata> {
-        static METADATA: LazyLock<gst::subclass::ElementMetadata> =
-            LazyLock::new(|| metadata("CUDA IPC source", "Source/Video", "Receives CUDA frames from another process"));
-        Some(&METADATA)
-    }
+    metadata!("CUDA IPC source", "Source/Video", "Receives CUDA frames from another process");
 
-    fn pad_templates() -> &'static [gst::PadTemplate] {
-        static TEMPLATE: LazyLock<Option<gst::PadTemplate>> = LazyLock::new(|| {
-            let caps = caps::any_raw(&[Memory::Cuda]);
-            gst::PadTemplate::new("src", gst::PadDirection::Src, gst::PadPresence::Always, &caps).ok()
-        });
-        TEMPLATE.as_slice()
-    }
+    pad_templates!({
+        let caps = caps::any_raw(&[Memory::Cuda]);
+        gst::PadTemplate::new("src", gst::PadDirection::Src, gst::PadPresence::Always, &caps).ok()
+    });
 
     fn change_state(&self, transition: gst::StateChange) -> Result<gst::StateChangeSuccess, gst::StateChangeError> {
-        self.core.change_state(self.obj().upcast_ref(), transition, || self.parent_change_state(transition))
+        self.device.change_state(self.obj().upcast_ref(), transition, || self.parent_change_state(transition))
     }
 
     fn provide_clock(&self) -> Option<gst::Clock> {
@@ -198,22 +184,19 @@ impl ElementImpl for IpcSrc {
 impl BaseSrcImpl for IpcSrc {
     fn start(&self) -> Result<(), gst::ErrorMessage> {
         let Settings { address, io_mode, timeout, buffer_size, .. } = self.settings.lock().clone();
-        let session = self.core.start(self.obj().upcast_ref())?;
+        let queue = self.device.start(self.obj().upcast_ref(), Ok)?;
         let timeout = (timeout > 0).then(|| Duration::from_secs(timeout.into()));
-        let client =
-            Client::start(address.into(), timeout, buffer_size as usize, session.gpu.clone(), session.observer())
-                .map_err(|error| {
-                    gst::error_msg!(gst::ResourceError::OpenRead, ("Could not start receiving: {error}"))
-                })?;
+        let client = Client::start(address.into(), timeout, buffer_size as usize, queue.gpu.clone(), queue.observer())
+            .map_err(|error| gst::error_msg!(gst::ResourceError::OpenRead, ("Could not start receiving: {error}")))?;
         *self.client.lock() = Some(Arc::new(client));
-        *self.state.lock() = Some(State { session, io_mode, wishes: Wishes::default(), pool: None });
+        *self.state.lock() = Some(State { queue, io_mode, downstream: DownstreamAllocation::default(), pool: None });
         Ok(())
     }
 
     fn stop(&self) -> Result<(), gst::ErrorMessage> {
         let client = self.client.lock().take();
         drop(client);
-        self.state.lock().take().iter_mut().for_each(State::drop_pool);
+        drop(self.state.lock().take());
         *self.caps.lock() = None;
         Ok(())
     }
@@ -234,7 +217,7 @@ impl BaseSrcImpl for IpcSrc {
             latency.set(true, gst::ClockTime::from_nseconds(deadline.unwrap_or(0)), gst::ClockTime::NONE);
             return true;
         }
-        self.core.answer(self.obj().upcast_ref(), query) || BaseSrcImplExt::parent_query(self, query)
+        self.device.answer(self.obj().upcast_ref(), query) || BaseSrcImplExt::parent_query(self, query)
     }
 
     fn caps(&self, filter: Option<&gst::Caps>) -> Option<gst::Caps> {
@@ -248,13 +231,10 @@ impl BaseSrcImpl for IpcSrc {
     }
 
     fn decide_allocation(&self, query: &mut gst::query::Allocation) -> Result<(), gst::LoggableError> {
-        if let Some(state) = &mut *self.state.lock() {
-            state.drop_pool();
-            state.wishes = Wishes::read(query);
-        }
         // BaseSrc would activate the first pool, which imports have no use for.
-        while query.allocation_pools().len() > 0 {
-            query.remove_nth_allocation_pool(0);
+        let downstream = DownstreamAllocation::take(query);
+        if let Some(state) = &mut *self.state.lock() {
+            (state.pool, state.downstream) = (None, downstream);
         }
         Ok(())
     }
@@ -262,22 +242,22 @@ impl BaseSrcImpl for IpcSrc {
 
 impl PushSrcImpl for IpcSrc {
     fn create(&self, _: Option<&mut gst::BufferRef>) -> Result<CreateSuccess, gst::FlowError> {
-        let buffer = self.receive().map_err(|error| self.core.stats.fail("receive a frame", &error))?;
+        let buffer = self.receive().map_err(|error| self.device.stats.fail("receive a frame", &error))?;
         Ok(CreateSuccess::NewBuffer(buffer))
     }
 }
 
 impl IpcSrc {
     fn set_flushing(&self, flushing: bool) {
-        self.core.gate.set_flushing(flushing);
+        self.device.flush.set_flushing(flushing);
         self.client.lock().iter().for_each(|client| client.set_flushing(flushing));
     }
 
     fn receive(&self) -> memory::Result<gst::Buffer> {
         let (src, client) = (self.obj(), self.client.lock().clone().ok_or(gst::FlowError::Flushing)?);
         let delivery = client.next()?;
-        self.core.stats.add(Counter::Dropped, delivery.dropped);
-        self.core.stats.add(Counter::Imports, delivery.opened);
+        self.device.stats.add(Counter::Dropped, delivery.dropped);
+        self.device.stats.add(Counter::Imports, delivery.opened);
 
         let changed = self.caps.lock().replace(delivery.caps.clone()).as_ref() != Some(&delivery.caps);
         if changed && !(src.src_pad().peer_query_accept_caps(&delivery.caps) && src.negotiate()) {
@@ -293,7 +273,7 @@ impl IpcSrc {
         if follows_gap {
             buffer.make_mut().set_flags(gst::BufferFlags::DISCONT);
         }
-        self.core.stats.add(Counter::Frames, 1);
+        self.device.stats.add(Counter::Frames, 1);
         Ok(buffer)
     }
 }

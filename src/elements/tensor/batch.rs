@@ -9,10 +9,11 @@ use gst::prelude::*;
 use gst_base::AggregatorPad;
 
 use super::settings::Settings;
-use crate::elements::base::{Conversion, Counter, Session};
-use crate::memory::{self, Frame, Kind, Pool, Result};
-use crate::negotiation::allocation::Wishes;
+use crate::elements::base::Conversion;
+use crate::memory::{Frame, Kind, Result};
+use crate::negotiation::allocation::DownstreamAllocation;
 use crate::negotiation::metas;
+use crate::runtime::{Counter, OutputPool, Queue};
 use crate::video::geometry::Placement;
 use crate::video::layout::Shape;
 use crate::video::plan::{Options, Picture};
@@ -50,18 +51,12 @@ impl Slot {
 /// The negotiated batch, and its pool.
 struct Output {
     tensor: Tensor,
-    pool: Pool,
-}
-
-impl Drop for Output {
-    fn drop(&mut self) {
-        let _ = self.pool.set_active(false);
-    }
+    pool: OutputPool,
 }
 
 /// Belongs to the streaming thread.
 pub struct Batcher {
-    pub session: Session,
+    pub queue: Queue,
     pub settings: Settings,
     target: Picture,
     inputs: HashMap<AggregatorPad, (Shape, Conversion)>,
@@ -69,8 +64,8 @@ pub struct Batcher {
 }
 
 impl Batcher {
-    pub fn new(session: Session, settings: Settings) -> Result<Self> {
-        Ok(Batcher { session, target: settings.picture()?, settings, inputs: HashMap::new(), output: None })
+    pub fn new(queue: Queue, settings: Settings) -> Result<Self> {
+        Ok(Batcher { queue, target: settings.picture()?, settings, inputs: HashMap::new(), output: None })
     }
 
     pub fn set_input(&mut self, pad: &AggregatorPad, caps: &gst::CapsRef) -> Result<()> {
@@ -82,10 +77,10 @@ impl Batcher {
         Ok(())
     }
 
-    pub fn set_output(&mut self, tensor: Tensor, caps: &gst::Caps, wishes: &Wishes) -> Result<()> {
+    pub fn set_output(&mut self, tensor: Tensor, caps: &gst::Caps, downstream: &DownstreamAllocation) -> Result<()> {
         self.output = None;
         self.inputs.retain(|known, _| known.parent().is_some());
-        let pool = wishes.pool(Kind::Device, &self.session.gpu, &self.session.observer(), caps, tensor.size())?;
+        let pool = OutputPool::new(&self.queue, downstream, Kind::Device, caps)?;
         self.output = Some(Output { tensor, pool });
         Ok(())
     }
@@ -97,33 +92,31 @@ impl Batcher {
 
     /// Queues the slot that starts at `address` in `batch`.
     fn fill(&mut self, slot: &Slot, batch: &Frame, address: u64, options: &Options) -> Result<Option<Placement>> {
-        let session = &mut self.session;
+        let queue = &mut self.queue;
         let Some(buffer) = &slot.frame else {
             // SAFETY: the slot lies in the batch, and the work is submitted on its surface.
-            let clear = || unsafe { session.stream.clear(address, self.settings.slot_bytes()) };
-            memory::submit(&session.stream, &[], batch.surfaces(), clear)?;
+            queue.submit([], [batch], |stream| Ok(unsafe { stream.clear(address, self.settings.slot_bytes()) }?))?;
             return Ok(None);
         };
         let (shape, conversion) = self.inputs.get_mut(&slot.pad).ok_or(gst::FlowError::NotNegotiated)?;
         let located = shape.locate(buffer)?;
         let placement = conversion.plan(buffer, &located, options)?.placement;
-        let source = session.on_device(buffer, &located.layout)?;
-        conversion.run(session, buffer, &source, batch, &self.settings.view(address))?;
-        session.stats.add(Counter::Frames, 1);
+        let source = queue.on_device(buffer, &located.layout)?;
+        conversion.run(queue, &source, batch, &self.settings.view(address))?;
+        queue.stats.add(Counter::Frames, 1);
         Ok(Some(placement))
     }
 
     pub fn make(&mut self, slots: &[Slot], options: &Options) -> Result<gst::Buffer> {
         let output = self.output.as_ref().filter(|_| self.holds(slots.len())).ok_or(gst::FlowError::NotNegotiated)?;
-        let mut buffer = self.session.gate.acquire(output.pool.upcast_ref())?;
-        let batch = self.session.own(&buffer, &output.tensor.locate(&buffer)?)?;
+        let (mut buffer, batch) = output.pool.acquire(&self.queue)?;
         let addresses = (batch.planes()[0].offset as u64..).step_by(self.settings.slot_bytes());
         let mut described = Vec::with_capacity(slots.len());
         for (slot, address) in slots.iter().zip(addresses) {
             described.push(slot.describe(self.fill(slot, &batch, address, options)?));
         }
         // Recorded later, the batch's fence would cover the next batches too.
-        self.session.stream.fence().settle(true)?;
+        self.queue.stream.fence().settle(true)?;
         let mut meta = CustomMeta::add(buffer.make_mut(), META)?;
         meta.mut_structure().set_with_static(gstr!("slots"), gst::Array::from_values(described));
         Ok(buffer)

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MPL-2.0
 
-use std::sync::{Arc, LazyLock};
-
 use gst::glib;
 use gst::prelude::*;
 use gst::subclass::prelude::*;
@@ -13,16 +11,18 @@ use parking_lot::Mutex;
 use super::batch::{Batcher, Slot};
 use super::settings::Settings;
 use super::timing;
-use crate::elements::base::{Core, metadata, options};
-use crate::memory::{self, Kind, Observer};
-use crate::negotiation::allocation::{self, Wishes};
+use crate::elements::base::aggregator::{self, DeviceAggregator};
+use crate::elements::base::{metadata, options, pad_templates, properties};
+use crate::memory::{self, Observer};
+use crate::negotiation::allocation::DownstreamAllocation;
 use crate::negotiation::caps::{self, Memory};
+use crate::runtime::{DeviceBinding, Queue};
 use crate::video::plan::Options;
 use crate::video::{refuse, tensor};
 
 #[derive(Default)]
 pub struct Tensor {
-    core: Core,
+    device: DeviceBinding,
     settings: Mutex<Settings>,
     options: Mutex<Options>,
     batcher: Mutex<Option<Batcher>>,
@@ -50,7 +50,7 @@ impl Tensor {
         }
         let mut query = gst::query::Allocation::new(Some(&caps), true);
         pad.peer_query(&mut query);
-        self.with_batcher(|batcher| batcher.set_output(tensor, &caps, &Wishes::read(&query)))
+        self.with_batcher(|batcher| batcher.set_output(tensor, &caps, &DownstreamAllocation::read(&query)))
     }
 
     fn next_batch(&self, timeout: bool) -> memory::Result<gst::Buffer> {
@@ -58,7 +58,7 @@ impl Tensor {
         let (waiting, empty): (Vec<_>, Vec<_>) = pads.iter().partition(|pad| pad.peek_buffer().is_some());
         let complete = empty.iter().all(|pad| pad.is_eos());
         if waiting.is_empty() && complete && !pads.is_empty() {
-            self.with_batcher(|batcher| batcher.session.drain())?;
+            self.with_batcher(|batcher| batcher.queue.drain())?;
             return Err(gst::FlowError::Eos.into());
         }
         if waiting.is_empty() || !(complete || timeout) {
@@ -101,122 +101,82 @@ impl ObjectSubclass for Tensor {
 impl ObjectImpl for Tensor {
     fn constructed(&self) {
         self.parent_constructed();
-        // The base class decides when its inputs' flushes add up to one of the output.
-        let gate = self.core.gate.clone();
-        let events = gst::PadProbeType::EVENT_DOWNSTREAM | gst::PadProbeType::EVENT_FLUSH;
-        self.obj().src_pad().add_probe(events, move |_, info| {
-            match info.event().map(|event| event.type_()) {
-                Some(gst::EventType::FlushStart) => gate.set_flushing(true),
-                Some(gst::EventType::FlushStop) => gate.set_flushing(false),
-                _ => (),
-            }
-            gst::PadProbeReturn::Ok
-        });
+        self.follow_flushes();
     }
 
-    fn properties() -> &'static [glib::ParamSpec] {
-        static PROPERTIES: LazyLock<Vec<glib::ParamSpec>> =
-            LazyLock::new(|| [Settings::properties(), options::scaling(), Core::properties()].concat());
-        &PROPERTIES
-    }
+    properties!([Settings::properties(), options::scaling(), DeviceBinding::properties()].concat());
 
     fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
         if options::get(&Options::default(), spec).is_some() {
             options::set(&mut self.options.lock(), spec, value);
         } else if !self.settings.lock().set(spec, value) {
-            self.core.set_property(value, spec);
+            self.device.set_property(value, spec);
         }
     }
 
     fn property(&self, _: usize, spec: &glib::ParamSpec) -> glib::Value {
         let option = options::get(&self.options.lock(), spec);
-        option.or_else(|| self.settings.lock().get(spec)).unwrap_or_else(|| self.core.property(spec))
+        option.or_else(|| self.settings.lock().get(spec)).unwrap_or_else(|| self.device.property(spec))
     }
 }
 
 impl GstObjectImpl for Tensor {}
 
 impl ElementImpl for Tensor {
-    fn metadata() -> Option<&'static gst::subclass::ElementMetadata> {
-        static METADATA: LazyLock<gst::subclass::ElementMetadata> = LazyLock::new(|| {
-            metadata(
-                "CUDA tensor batcher",
-                "Filter/Converter/Video/Tensor/Hardware",
-                "Converts, scales and normalises a frame of each stream into one batch tensor in CUDA memory",
-            )
-        });
-        Some(&METADATA)
-    }
+    metadata!(
+        "CUDA tensor batcher",
+        "Filter/Converter/Video/Tensor/Hardware",
+        "Converts, scales and normalises a frame of each stream into one batch tensor in CUDA memory"
+    );
 
-    fn pad_templates() -> &'static [gst::PadTemplate] {
-        static TEMPLATES: LazyLock<Vec<gst::PadTemplate>> = LazyLock::new(|| {
-            let template = |name, direction, presence, caps| {
-                gst::PadTemplate::with_gtype(name, direction, presence, &caps, AggregatorPad::static_type())
-            };
-            let sink = template("sink_%u", gst::PadDirection::Sink, gst::PadPresence::Request, caps::convertible());
-            let src =
-                template("src", gst::PadDirection::Src, gst::PadPresence::Always, tensor::any(Memory::Cuda.feature()));
-            [sink, src].into_iter().flatten().collect()
-        });
-        &TEMPLATES
-    }
+    pad_templates!({
+        let template = |name, direction, presence, caps| {
+            gst::PadTemplate::with_gtype(name, direction, presence, &caps, AggregatorPad::static_type())
+        };
+        let sink = template("sink_%u", gst::PadDirection::Sink, gst::PadPresence::Request, caps::convertible());
+        let src =
+            template("src", gst::PadDirection::Src, gst::PadPresence::Always, tensor::any(Memory::Cuda.feature()));
+        [sink, src].into_iter().flatten()
+    });
 
     fn change_state(&self, transition: gst::StateChange) -> Result<gst::StateChangeSuccess, gst::StateChangeError> {
-        self.core.change_state(self.obj().upcast_ref(), transition, || self.parent_change_state(transition))
+        self.device.change_state(self.obj().upcast_ref(), transition, || self.parent_change_state(transition))
+    }
+}
+
+impl DeviceAggregator for Tensor {
+    fn device(&self) -> &DeviceBinding {
+        &self.device
+    }
+
+    fn begin(&self, queue: Queue) -> memory::Result<()> {
+        let settings = self.settings.lock().clone();
+        *self.batcher.lock() = Some(Batcher::new(queue, settings)?);
+        Ok(())
+    }
+
+    fn end(&self) {
+        let batcher = self.batcher.lock().take();
+        drop(batcher);
     }
 }
 
 impl AggregatorImpl for Tensor {
-    fn start(&self) -> Result<(), gst::ErrorMessage> {
-        let settings = self.settings.lock().clone();
-        let batcher = Batcher::new(self.core.start(self.obj().upcast_ref())?, settings).map_err(|error| {
-            self.core.stats.failed("start", &error);
-            gst::error_msg!(gst::CoreError::StateChange, ["{error}"])
-        })?;
-        *self.batcher.lock() = Some(batcher);
-        Ok(())
-    }
-
-    fn stop(&self) -> Result<(), gst::ErrorMessage> {
-        let batcher = self.batcher.lock().take();
-        drop(batcher);
-        Ok(())
-    }
+    aggregator::methods!();
 
     fn sink_event(&self, pad: &AggregatorPad, event: gst::Event) -> bool {
         if let gst::EventView::Caps(caps) = event.view()
             && let Err(error) = self.with_batcher(|batcher| batcher.set_input(pad, caps.caps()))
         {
-            self.core.stats.failed(&format!("accept the caps of {}", pad.name()), &error);
+            self.device.stats.failed(&format!("accept the caps of {}", pad.name()), &error);
             return false;
         }
         self.parent_sink_event(pad, event)
     }
 
-    fn sink_query(&self, pad: &AggregatorPad, query: &mut gst::QueryRef) -> bool {
-        self.core.answer(self.obj().upcast_ref(), query) || self.parent_sink_query(pad, query)
-    }
-
-    fn src_query(&self, query: &mut gst::QueryRef) -> bool {
-        self.core.answer(self.obj().upcast_ref(), query) || self.parent_src_query(query)
-    }
-
-    fn propose_allocation(
-        &self,
-        _: &AggregatorPad,
-        _: Option<&gst::query::Allocation>,
-        query: &mut gst::query::Allocation,
-    ) -> Result<(), gst::LoggableError> {
-        let gpu = self.core.gpu().ok_or_else(|| gst::loggable_error!(crate::CAT, "Not started"))?;
-        let observer: Arc<dyn Observer> = self.core.stats.clone();
-        allocation::announce::<gst_video::VideoCropMeta>(query);
-        allocation::propose(query, Kind::Device, &gpu, &observer)
-            .map_err(|error| gst::loggable_error!(crate::CAT, "{error}"))
-    }
-
     fn negotiate(&self) -> bool {
         let slots = usize::from(self.obj().num_sink_pads()).max(1);
-        self.configure(slots).inspect_err(|error| self.core.stats.failed("negotiate", error)).is_ok()
+        self.configure(slots).inspect_err(|error| self.device.stats.failed("negotiate", error)).is_ok()
     }
 
     fn clip(&self, pad: &AggregatorPad, buffer: gst::Buffer) -> Option<gst::Buffer> {
@@ -228,7 +188,7 @@ impl AggregatorImpl for Tensor {
     }
 
     fn aggregate(&self, timeout: bool) -> Result<gst::FlowSuccess, gst::FlowError> {
-        let batch = self.next_batch(timeout).map_err(|error| self.core.stats.fail("make a batch", &error))?;
+        let batch = self.next_batch(timeout).map_err(|error| self.device.stats.fail("make a batch", &error))?;
         self.finish_buffer(batch)
     }
 }

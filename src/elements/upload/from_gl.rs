@@ -1,24 +1,22 @@
 // SPDX-License-Identifier: MPL-2.0
 //! The uploader's input in GL memory.
 
-use crate::elements::base::Running;
+use crate::elements::base::Negotiated;
 use crate::interop::gl::GlFrame;
-use crate::memory::{Frame, Kind, Result};
+use crate::memory::{Kind, Result};
 use crate::negotiation::metas;
 use crate::video::layout::Located;
 
 /// `None` if the frame has to go through the host.
-pub fn upload(running: &mut Running, buffer: &gst::Buffer, located: &Located) -> Result<Option<gst::Buffer>> {
-    let context = running.session.gpu.context.clone();
+pub fn upload(negotiated: &mut Negotiated, buffer: &gst::Buffer, located: &Located) -> Result<Option<gst::Buffer>> {
+    let context = negotiated.queue.gpu.context.clone();
     let source = GlFrame::new(buffer, &located.layout, &context)?;
-    let Ok(source) = source.inspect_err(|reason| running.session.stats.warn_through_host(reason)) else {
+    let Ok(source) = source.inspect_err(|reason| negotiated.queue.stats.warn_through_host(reason)) else {
         return Ok(None);
     };
-    let (mut output, target) = running.acquire(Kind::Device, located.size)?;
+    let (mut output, target) = negotiated.acquire(Kind::Device, located.size)?;
     // SAFETY: the target is on the device, and the work is submitted on it.
-    running
-        .session
-        .copy_with(buffer, [&Frame::empty(), &target], |stream| unsafe { source.copy_to(&target, stream) })?;
+    negotiated.queue.copy_with(None, Some(&target), |stream| unsafe { source.copy_to(&target, stream) })?;
     metas::copy(buffer, output.make_mut())?;
     Ok(Some(output))
 }

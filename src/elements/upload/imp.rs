@@ -1,22 +1,21 @@
 // SPDX-License-Identifier: MPL-2.0
 
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use gst::glib;
 use gst::prelude::*;
 use gst::subclass::prelude::*;
-use gst_base::subclass::BaseTransformMode;
-use gst_base::subclass::base_transform::GenerateOutputSuccess;
 use gst_base::subclass::prelude::*;
 
-use crate::elements::base::{Filter, FilterImpl, Running, metadata};
+use crate::elements::base::{
+    Negotiated, PadFormat, Transform, TransformImpl, metadata, pad_templates, properties, transform,
+};
 use crate::memory::{self, Kind, Stager};
-use crate::negotiation::allocation;
 use crate::negotiation::caps::{
     self,
     Memory::{Cuda, Gl, System},
 };
+use crate::runtime::Queue;
 
 #[derive(Default)]
 pub struct Upload {
@@ -27,21 +26,18 @@ pub struct Upload {
 impl ObjectSubclass for Upload {
     const NAME: &'static str = "GstRsCudaUpload";
     type Type = super::Upload;
-    type ParentType = Filter;
+    type ParentType = Transform;
 }
 
 impl ObjectImpl for Upload {
-    fn properties() -> &'static [glib::ParamSpec] {
-        static PROPERTIES: LazyLock<[glib::ParamSpec; 1]> = LazyLock::new(|| {
-            [glib::ParamSpecUInt::builder("n-threads")
-                .nick("Threads")
-                .blurb("Threads that copy pageable frames into pinned memory. 0 shares up to 8 among all elements")
-                .maximum(256)
-                .mutable_ready()
-                .build()]
-        });
-        &*PROPERTIES
-    }
+    properties!({
+        [glib::ParamSpecUInt::builder("n-threads")
+            .nick("Threads")
+            .blurb("Threads that copy pageable frames into pinned memory. 0 shares up to 8 among all elements")
+            .maximum(256)
+            .mutable_ready()
+            .build()]
+    });
 
     fn set_property(&self, _: usize, value: &glib::Value, _: &glib::ParamSpec) {
         self.threads.store(value.get().unwrap_or(0), Ordering::Relaxed);
@@ -55,89 +51,53 @@ impl ObjectImpl for Upload {
 impl GstObjectImpl for Upload {}
 
 impl ElementImpl for Upload {
-    fn metadata() -> Option<&'static gst::subclass::ElementMetadata> {
-        static METADATA: LazyLock<gst::subclass::ElementMetadata> = LazyLock::new(|| {
-            metadata(
-                "CUDA uploader",
-                "Filter/Video/Uploader",
-                "Copies raw video from host or OpenGL memory to CUDA memory",
-            )
-        });
-        Some(&METADATA)
-    }
+    metadata!("CUDA uploader", "Filter/Video/Uploader", "Copies raw video from host or OpenGL memory to CUDA memory");
 
-    fn pad_templates() -> &'static [gst::PadTemplate] {
-        static TEMPLATES: LazyLock<Vec<gst::PadTemplate>> =
-            LazyLock::new(|| caps::templates(&caps::any_raw(&[System, Gl, Cuda]), &caps::any_raw(&[Cuda, System])));
-        &TEMPLATES
-    }
+    pad_templates!(caps::templates(&caps::any_raw(&[System, Gl, Cuda]), &caps::any_raw(&[Cuda, System])));
 }
 
 impl BaseTransformImpl for Upload {
-    const MODE: BaseTransformMode = BaseTransformMode::NeverInPlace;
-    const PASSTHROUGH_ON_SAME_CAPS: bool = false;
-    const TRANSFORM_IP_ON_PASSTHROUGH: bool = false;
+    transform::methods!();
+}
 
-    fn start(&self) -> Result<(), gst::ErrorMessage> {
-        self.parent_start()?;
-        self.with_session("start", |session| {
-            session.stager = Stager::new(self.threads.load(Ordering::Relaxed) as usize);
-            Ok(())
-        })
-    }
+impl TransformImpl for Upload {
+    const OPERATION: &'static str = "upload a frame";
 
-    fn transform_caps(
-        &self,
-        direction: gst::PadDirection,
-        caps: &gst::Caps,
-        filter: Option<&gst::Caps>,
-    ) -> Option<gst::Caps> {
-        let candidates = match direction {
-            gst::PadDirection::Sink => caps::moved(caps, &[System, Gl], &[Cuda]),
-            _ => caps::moved(caps, &[Cuda], &[System, Gl]),
-        };
-        self.offer(direction, candidates, filter)
-    }
-
-    fn fixate_caps(&self, direction: gst::PadDirection, caps: &gst::Caps, allowed: gst::Caps) -> gst::Caps {
-        self.fixate_unchanged(direction, caps, allowed)
-    }
-
-    fn set_caps(&self, input: &gst::Caps, output: &gst::Caps) -> Result<(), gst::LoggableError> {
-        self.link([input, output], |[input, output]| Ok(input.memory == output.memory))
-    }
-
-    fn propose_allocation(
-        &self,
-        _: Option<&gst::query::Allocation>,
-        query: &mut gst::query::Allocation,
-    ) -> Result<(), gst::LoggableError> {
-        let from_host = query.get().0.is_some_and(|caps| caps::Memory::of(caps) == System);
-        if self.propose(query, from_host.then_some(Kind::Pinned))? {
-            allocation::announce::<gst_video::VideoCropMeta>(query);
-        }
+    fn begin(&self, queue: &mut Queue) -> memory::Result<()> {
+        queue.stager = Stager::new(self.threads.load(Ordering::Relaxed) as usize);
         Ok(())
     }
 
-    fn generate_output(&self) -> Result<GenerateOutputSuccess, gst::FlowError> {
-        self.generate()
+    fn opposite_caps(&self, direction: gst::PadDirection, caps: &gst::Caps) -> gst::Caps {
+        match direction {
+            gst::PadDirection::Sink => caps::moved(caps, &[System, Gl], &[Cuda]),
+            _ => caps::moved(caps, &[Cuda], &[System, Gl]),
+        }
     }
-}
 
-impl FilterImpl for Upload {
-    const OPERATION: &'static str = "upload a frame";
+    fn configure(&self, input: &PadFormat, output: &PadFormat) -> memory::Result<bool> {
+        Ok(input.memory == output.memory)
+    }
 
-    fn process(&self, running: &mut Running, buffer: gst::Buffer) -> memory::Result<gst::Buffer> {
-        if running.input.memory == running.output.memory {
-            return Ok(buffer);
+    fn upstream_pool(&self, caps: &gst::CapsRef) -> Option<Kind> {
+        (caps::Memory::of(caps) == System).then_some(Kind::Pinned)
+    }
+
+    fn takes_crops(&self, downstream_does: bool) -> bool {
+        downstream_does
+    }
+
+    fn process(&self, negotiated: &mut Negotiated, buffer: gst::Buffer) -> memory::Result<Option<gst::Buffer>> {
+        if negotiated.input.memory == negotiated.output.memory {
+            return Ok(Some(buffer));
         }
-        let located = running.input.shape.locate(&buffer)?;
+        let located = negotiated.input.shape.locate(&buffer)?;
         #[cfg(feature = "gl")]
-        if running.input.memory == Gl
-            && let Some(uploaded) = super::from_gl::upload(running, &buffer, &located)?
+        if negotiated.input.memory == Gl
+            && let Some(uploaded) = super::from_gl::upload(negotiated, &buffer, &located)?
         {
-            return Ok(uploaded);
+            return Ok(Some(uploaded));
         }
-        running.transfer(&buffer, &located, Kind::Device)
+        negotiated.transfer(&buffer, &located, Kind::Device).map(Some)
     }
 }

@@ -9,8 +9,8 @@
 mod from_gl;
 mod imp;
 
-use super::base::Filter;
+use super::base::Transform;
 
 gst::glib::wrapper! {
-    pub struct Upload(ObjectSubclass<imp::Upload>) @extends Filter, gst_base::BaseTransform, gst::Element, gst::Object;
+    pub struct Upload(ObjectSubclass<imp::Upload>) @extends Transform, gst_base::BaseTransform, gst::Element, gst::Object;
 }

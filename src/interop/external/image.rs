@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::{Log, Point};
 use crate::cuda::{ExternalImage, ExternalMemory, Rows, Stream};
-use crate::memory::{Error, Frame, Gpu, Kind, Observer, Pool, Result, submit};
+use crate::memory::{ActivePool, Error, Frame, Gpu, Kind, Observer, Pool, Result, submit};
 use crate::video::layout::Shape;
 use crate::video::refuse;
 
@@ -17,7 +17,7 @@ pub struct Image {
     /// Locked so that one frame's wait, copy and signal stay together.
     stream: Mutex<Arc<Stream>>,
     image: ExternalImage,
-    pool: Pool,
+    pool: ActivePool,
     shape: Shape,
     gpu: Arc<Gpu>,
 }
@@ -39,8 +39,7 @@ impl Image {
         let (stream, pool) =
             (Stream::new(&gpu.context, 0)?, Pool::new(Kind::Device, gpu, &(Arc::new(Log) as Arc<dyn Observer>)));
         pool.configure(caps, 0, 0, 0)?;
-        pool.set_active(true)?;
-        Ok(Image { stream: stream.into(), image, pool, shape, gpu: gpu.clone() })
+        Ok(Image { stream: stream.into(), image, pool: ActivePool::new(pool)?, shape, gpu: gpu.clone() })
     }
 
     pub fn frame(&self, ready: Point, done: Point) -> Result<gst::Buffer> {
@@ -50,7 +49,7 @@ impl Image {
         let (stream, plane) = (self.stream.lock(), frame.planes()[0]);
         let to =
             Rows { place: frame.surfaces()[0].place(), address: plane.offset as u64, pitch: plane.stride as usize };
-        let ((), copied) = submit(&stream, &[], frame.surfaces(), || {
+        let ((), copied) = submit(&stream, [], frame.surfaces(), || {
             ready.wait(&stream)?;
             // SAFETY: the frame has the image's size, the work is submitted on it, and a drop waits.
             unsafe { self.image.copy_to(to, &stream) }?;
@@ -65,6 +64,5 @@ impl Image {
 impl Drop for Image {
     fn drop(&mut self) {
         let _ = self.stream.get_mut().mark().and_then(|fence| fence.sync());
-        let _ = self.pool.set_active(false);
     }
 }

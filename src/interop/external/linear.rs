@@ -9,7 +9,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::{Log, Point};
 use crate::cuda::{ExternalBuffer, Stream};
-use crate::memory::{Error, Gpu, Lender, Result, Surface, submit};
+use crate::memory::{Error, Gpu, ImportedFrame, Result, Surface, submit};
 use crate::video::refuse;
 
 #[derive(Default)]
@@ -22,7 +22,7 @@ struct Loan {
 /// One frame is out at a time. A second's wait could end up in front of the first's readers on the
 /// GPU, while the other API waits for those.
 pub struct Linear {
-    lender: Arc<Lender>,
+    imported: Arc<ImportedFrame>,
     stream: Arc<Stream>,
     loan: Mutex<Loan>,
     returned: Condvar,
@@ -35,14 +35,14 @@ impl Linear {
         // SAFETY: the caller's promise. The owner learns of our fences through the signal.
         let surface =
             unsafe { Surface::fenced(&gpu.context, buffer.address() + offset, info.size(), Box::new(buffer)) };
-        let (lender, stream) = (Lender::new(surface, info, gpu, Some(Arc::new(Log))), Stream::new(&gpu.context, 0)?);
-        Ok(Arc::new(Linear { lender, stream, loan: Mutex::default(), returned: Condvar::new() }))
+        let imported = Arc::new(ImportedFrame::new(&[surface], Some(info), gpu, Some(Arc::new(Log))));
+        let stream = Stream::new(&gpu.context, 0)?;
+        Ok(Arc::new(Linear { imported, stream, loan: Mutex::default(), returned: Condvar::new() }))
     }
 
     /// Queues `work` after all other work on the memory, and before any later.
     fn between_uses(&self, work: impl FnOnce(&Stream) -> Result<()>) -> Result<()> {
-        let surface = std::slice::from_ref(self.lender.surface());
-        Ok(submit(&self.stream, &[], surface, || work(&self.stream))?.1.settle(true)?)
+        Ok(submit(&self.stream, [], [self.imported.surface()], || work(&self.stream))?.1.settle(true)?)
     }
 
     pub fn frame(self: &Arc<Self>, ready: Point, done: Point) -> Result<gst::Buffer> {
@@ -53,7 +53,7 @@ impl Linear {
         loan.failure.take().map_or(Ok(()), Err)?;
         self.between_uses(|stream| ready.wait(stream))?;
         let own = self.clone();
-        let buffer = self.lender.lend(move |_| {
+        let buffer = self.imported.lend(move |_| {
             let failure = own.between_uses(|stream| done.signal(stream)).err();
             *own.loan.lock() = Loan { out: false, failure };
             own.returned.notify_all();

@@ -10,6 +10,7 @@ pub use image::Image;
 pub use linear::Linear;
 
 use crate::cuda::{ExternalSemaphore, Stream};
+use crate::log::CAT;
 use crate::memory::{Error, Observer, Result};
 
 /// A semaphore to wait for or to signal, with its value. `None` does nothing.
@@ -30,10 +31,10 @@ pub struct Log;
 
 impl Observer for Log {
     fn failed(&self, operation: &str, error: &Error) {
-        gst::error!(crate::CAT, "Could not {operation}: {error}");
+        gst::error!(CAT, "Could not {operation}: {error}");
     }
 
     fn read_by_cpu(&self) {
-        gst::debug!(crate::CAT, "A device frame was mapped for the CPU, which downloads it");
+        gst::debug!(CAT, "A device frame was mapped for the CPU, which downloads it");
     }
 }

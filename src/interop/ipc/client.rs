@@ -210,12 +210,12 @@ impl Reader {
         offer: &Offer,
         descriptor: Option<OwnedFd>,
     ) -> Result<()> {
-        let (lender, opened) = importer.import(offer, descriptor)?;
+        let (frame, opened) = importer.import(offer, descriptor)?;
         // Before anyone can release the frame. nvcodec's sender ends only the streams of receivers
         // that are asking, so the next request goes with it.
         connection.send(&[Message::ReadDone, Message::NeedData]);
         let (connection, name) = (connection.clone(), offer.name);
-        let mut buffer = lender.lend(move |surface| {
+        let mut buffer = frame.lend(move |surface| {
             // After a failure, nothing reads the frame any more.
             let _ = surface.sync(true);
             connection.send(&[Message::Release(name)]);

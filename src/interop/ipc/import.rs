@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::wire::{FIRST_LASTING_NUMBER, Name, Offer, Placement};
 use crate::cuda::{IpcMemory, Owner, VirtualMemory};
-use crate::memory::{Error, Gpu, Lender, Observer, Result, Surface};
+use crate::memory::{Error, Gpu, ImportedFrame, Observer, Result, Surface};
 use crate::video::layout::Shape;
 use crate::video::refuse;
 
@@ -19,7 +19,7 @@ struct Entry {
     name: Name,
     placement: Placement,
     descriptor: Option<OwnedFd>,
-    lender: Arc<Lender>,
+    frame: Arc<ImportedFrame>,
     last_used: u64,
 }
 
@@ -57,11 +57,11 @@ impl Importer {
     }
 
     /// The frame, and whether it had to be opened.
-    pub fn import(&mut self, offer: &Offer, descriptor: Option<OwnedFd>) -> Result<(Arc<Lender>, bool)> {
+    pub fn import(&mut self, offer: &Offer, descriptor: Option<OwnedFd>) -> Result<(Arc<ImportedFrame>, bool)> {
         self.frames += 1;
         let known = self.entries.iter().position(|entry| entry.is(offer, descriptor.as_ref()));
-        let (lender, descriptor) = match known.and_then(|index| self.entries.remove(index)) {
-            Some(entry) => (entry.lender, entry.descriptor),
+        let (frame, descriptor) = match known.and_then(|index| self.entries.remove(index)) {
+            Some(entry) => (entry.frame, entry.descriptor),
             None => {
                 self.entries.retain(|entry| entry.name != offer.name);
                 let opened = match self.open(offer, descriptor.as_ref()) {
@@ -75,14 +75,14 @@ impl Importer {
                 (opened?, descriptor)
             }
         };
-        lender.surface().written_elsewhere();
+        frame.surface().written_elsewhere();
         let Offer { name, placement, .. } = *offer;
-        self.entries.push_back(Entry { name, placement, descriptor, lender: lender.clone(), last_used: self.frames });
+        self.entries.push_back(Entry { name, placement, descriptor, frame: frame.clone(), last_used: self.frames });
         self.entries.retain(|entry| self.frames - entry.last_used < PATIENCE);
-        Ok((lender, known.is_none()))
+        Ok((frame, known.is_none()))
     }
 
-    fn open(&self, offer: &Offer, descriptor: Option<&OwnedFd>) -> Result<Arc<Lender>> {
+    fn open(&self, offer: &Offer, descriptor: Option<&OwnedFd>) -> Result<Arc<ImportedFrame>> {
         let (Placement { size, allocated, pitch, offsets }, context) = (offer.placement, &self.gpu.context);
         let (size, allocated, mut layout) = (size as usize, allocated as usize, self.shape.layout.clone());
         for (plane, offset) in layout.planes.iter_mut().zip(offsets) {
@@ -116,6 +116,7 @@ impl Importer {
         }
         // SAFETY: the driver has mapped that many bytes, until `owner` is dropped.
         let surface = unsafe { Surface::lent(context, address, size, owner) };
-        Ok(Lender::new(surface, self.shape.info_with(&layout, size)?, &self.gpu, Some(self.observer.clone())))
+        let info = self.shape.info_with(&layout, size)?;
+        Ok(Arc::new(ImportedFrame::new(&[surface], Some(info), &self.gpu, Some(self.observer.clone()))))
     }
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MPL-2.0
-//! Hands out a frame in someone else's memory again and again, and tells when each loan ends.
+//! A frame in someone else's memory, as one buffer or as one loan after another.
 //!
 //! A loan ends with its GstMemory, which may outlive its buffer. That memory is kept for the next
 //! loan, since NVENC's registration of the frame is cached on it.
@@ -12,16 +12,19 @@ use parking_lot::Mutex;
 
 use super::allocator::{self, Allocation};
 use super::{Gpu, Observer, Result, Surface, guarded};
+use crate::video::layout::Planes;
 
 /// Any thread may use it.
-pub struct Lender {
+pub struct ImportedFrame {
     spare: Mutex<Option<gst::Memory>>,
-    allocation: Allocation,
-    info: Arc<VideoInfo>,
+    /// One for each memory of the buffer.
+    allocations: Planes<Allocation>,
+    /// `None` for a tensor.
+    info: Option<Arc<VideoInfo>>,
 }
 
 struct Loan {
-    lender: Arc<Lender>,
+    frame: Arc<ImportedFrame>,
     size: usize,
     ended: Box<dyn FnOnce(&Surface) + Send>,
 }
@@ -30,7 +33,7 @@ type Slot = Mutex<Option<Loan>>;
 
 static SLOT: LazyLock<glib::Quark> = LazyLock::new(|| glib::Quark::from_str("GstRsCudaLoan"));
 
-pub fn add_video_meta(buffer: &mut gst::BufferRef, info: &VideoInfo) {
+fn add_video_meta(buffer: &mut gst::BufferRef, info: &VideoInfo) {
     let (mut offsets, mut strides) = ([0; 4], [0; 4]);
     offsets[..info.offset().len()].copy_from_slice(info.offset());
     strides[..info.stride().len()].copy_from_slice(info.stride());
@@ -50,29 +53,53 @@ pub fn add_video_meta(buffer: &mut gst::BufferRef, info: &VideoInfo) {
     }
 }
 
-impl Lender {
-    /// `info` has the frame's layout, and the surface's size.
+/// Whether nvcodec's elements can take the frame: they use one pitch for all planes, and make
+/// textures of it as it is.
+fn suits_nvcodec(surface: &Surface, info: &VideoInfo) -> bool {
+    (surface.address | info.stride()[0] as u64).is_multiple_of(32)
+        && info.offset()[0] == 0
+        && info.stride().iter().all(|&stride| stride == info.stride()[0])
+}
+
+impl ImportedFrame {
+    /// `info` has the frame's layout in `surfaces`, one after the other, and their size.
     pub fn new(
-        surface: Arc<Surface>,
-        info: VideoInfo,
+        surfaces: &[Arc<Surface>],
+        info: Option<VideoInfo>,
         gpu: &Arc<Gpu>,
         observer: Option<Arc<dyn Observer>>,
-    ) -> Arc<Self> {
-        // nvcodec's elements take one pitch for all planes, and make textures of a frame as it is.
-        let aligned = (surface.address | info.stride()[0] as u64).is_multiple_of(32);
-        let pitched =
-            aligned && info.offset()[0] == 0 && info.stride().iter().all(|&stride| stride == info.stride()[0]);
-        let info = Arc::new(info);
-        let allocation = Allocation { surface, gpu: gpu.clone(), info: pitched.then(|| info.clone()), observer };
-        Arc::new(Lender { spare: Mutex::default(), allocation, info })
+    ) -> Self {
+        let info = info.map(Arc::new);
+        let allocation = |surface: &Arc<Surface>| Allocation {
+            surface: surface.clone(),
+            gpu: gpu.clone(),
+            info: info.clone().filter(|info| surfaces.len() == 1 && suits_nvcodec(surface, info)),
+            observer: observer.clone(),
+        };
+        ImportedFrame { spare: Mutex::default(), allocations: surfaces.iter().map(allocation).collect(), info }
     }
 
+    /// The first, which is the only one in a frame that is lent.
     pub fn surface(&self) -> &Arc<Surface> {
-        &self.allocation.surface
+        &self.allocations[0].surface
     }
 
-    fn make(&self) -> Result<gst::Memory> {
-        let memory = self.allocation.clone().into_memory()?;
+    fn buffer_of(&self, memories: impl IntoIterator<Item = Result<gst::Memory>>) -> Result<gst::Buffer> {
+        let mut buffer = gst::Buffer::new();
+        for memory in memories {
+            buffer.make_mut().append_memory(memory?);
+        }
+        self.info.iter().for_each(|info| add_video_meta(buffer.make_mut(), info));
+        Ok(buffer)
+    }
+
+    /// The frame's only buffer. The surfaces go with it.
+    pub fn into_buffer(self) -> Result<gst::Buffer> {
+        self.buffer_of(self.allocations.iter().cloned().map(Allocation::into_memory))
+    }
+
+    fn memory_to_lend(&self) -> Result<gst::Memory> {
+        let memory = self.allocations[0].clone().into_memory()?;
         allocator::attach(&memory, *SLOT, Slot::default());
         // SAFETY: nobody else has the memory yet.
         let object = unsafe { &mut (*memory.as_mut_ptr()).mini_object };
@@ -81,18 +108,14 @@ impl Lender {
         Ok(memory)
     }
 
-    /// A read-only buffer. `ended` runs on the thread that lets go of it last, and work on the
-    /// surface may still be queued then.
+    /// A read-only buffer, of a frame in one surface. `ended` runs on the thread that lets go of it
+    /// last, and work on the surface may still be queued then.
     pub fn lend(self: &Arc<Self>, ended: impl FnOnce(&Surface) + Send + 'static) -> Result<gst::Buffer> {
         let spare = self.spare.lock().take();
-        let (memory, info) = (spare.map_or_else(|| self.make(), Ok)?, &self.info);
-        let mut buffer = gst::Buffer::new();
-        let writable = buffer.make_mut();
-        writable.append_memory(memory);
-        add_video_meta(writable, info);
+        let buffer = self.buffer_of([spare.map_or_else(|| self.memory_to_lend(), Ok)])?;
         // SAFETY: the key only holds a slot, which is never replaced.
         if let Some(slot) = unsafe { allocator::attached::<Slot>(buffer.peek_memory(0), *SLOT) } {
-            *slot.lock() = Some(Loan { lender: self.clone(), size: buffer.size(), ended: Box::new(ended) });
+            *slot.lock() = Some(Loan { frame: self.clone(), size: buffer.size(), ended: Box::new(ended) });
         }
         Ok(buffer)
     }
@@ -110,9 +133,9 @@ unsafe extern "C" fn dispose(object: *mut gst::ffi::GstMiniObject) -> gboolean {
     let Some((loan, memory)) = found else { return glib::ffi::GTRUE };
     guarded(|| {
         let unchanged = Some(memory).filter(|memory| memory.size() == loan.size);
-        let replaced = std::mem::replace(&mut *loan.lender.spare.lock(), unchanged);
+        let replaced = std::mem::replace(&mut *loan.frame.spare.lock(), unchanged);
         drop(replaced);
-        (loan.ended)(loan.lender.surface());
+        (loan.ended)(loan.frame.surface());
         Some(())
     });
     glib::ffi::GFALSE

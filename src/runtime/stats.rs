@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use crate::cuda::{self, Event};
 use crate::kernels::Path;
+use crate::log::CAT;
 use crate::memory::{Error, Observer};
 
 #[derive(Debug, Clone, Copy)]
@@ -72,14 +73,8 @@ impl Stats {
     /// Counts a slower path. The first time is a warning in the log.
     pub fn slower(&self, counter: Counter, reason: &str) {
         let level = if self.add(counter, 1) == 0 { gst::DebugLevel::Warning } else { gst::DebugLevel::Log };
-        if let Some(element) = crate::CAT.above_threshold(level).then(|| self.element.upgrade()).flatten() {
-            gst::log_with_level!(
-                crate::CAT,
-                level,
-                obj = element,
-                "Slower path ({}): {reason}",
-                NAMES[counter as usize]
-            );
+        if let Some(element) = CAT.above_threshold(level).then(|| self.element.upgrade()).flatten() {
+            gst::log_with_level!(CAT, level, obj = element, "Slower path ({}): {reason}", NAMES[counter as usize]);
         }
     }
 
@@ -131,6 +126,12 @@ impl Stats {
     /// Runs `work`, and posts a failure to free something that it drops.
     pub fn watching<T>(&self, work: impl FnOnce() -> T) -> T {
         <dyn Observer>::watching(self, work)
+    }
+
+    /// Posts an error, and gives what a method that negotiates returns for it.
+    pub fn fail_negotiation(&self, operation: &str, error: &Error) -> gst::LoggableError {
+        self.failed(operation, error);
+        gst::loggable_error!(CAT, "{error}")
     }
 
     /// Posts an error, and gives the flow result that goes with it.

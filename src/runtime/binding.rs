@@ -8,39 +8,39 @@ use gst::glib;
 use gst::prelude::*;
 use parking_lot::Mutex;
 
-use super::{Session, Stats};
+use super::Queue;
+use super::flush::FlushSignal;
+use super::stats::Stats;
 use crate::cuda::cleanup;
-use crate::memory::{Gate, Gpu, Observer, Result};
+use crate::log::CAT;
+use crate::memory::{Gpu, Kind, Observer, Pool, Result};
+use crate::negotiation::allocation;
 use crate::negotiation::context::{self, Search};
 
-pub fn metadata(name: &str, class: &str, description: &str) -> gst::subclass::ElementMetadata {
-    gst::subclass::ElementMetadata::new(name, class, description, "The gst-plugin-cuda contributors")
-}
-
 /// Any thread may use it.
-pub struct Core {
+pub struct DeviceBinding {
     device_id: AtomicI32,
     priority: AtomicI32,
     profiling: Arc<AtomicBool>,
     gpu: Mutex<Option<Arc<Gpu>>>,
-    pub gate: Arc<Gate>,
+    pub flush: Arc<FlushSignal>,
     pub stats: Arc<Stats>,
 }
 
-impl Default for Core {
+impl Default for DeviceBinding {
     fn default() -> Self {
-        Core {
+        DeviceBinding {
             device_id: AtomicI32::new(-1),
             priority: AtomicI32::new(0),
             profiling: Arc::default(),
             gpu: Mutex::default(),
-            gate: Arc::default(),
+            flush: Arc::default(),
             stats: Arc::default(),
         }
     }
 }
 
-impl Core {
+impl DeviceBinding {
     pub fn properties() -> Vec<glib::ParamSpec> {
         vec![
             glib::ParamSpecInt::builder("cuda-device-id")
@@ -89,7 +89,7 @@ impl Core {
         }
     }
 
-    pub fn gpu(&self) -> Option<Arc<Gpu>> {
+    fn gpu(&self) -> Option<Arc<Gpu>> {
         self.gpu.lock().clone()
     }
 
@@ -100,7 +100,7 @@ impl Core {
     /// Gives failures somewhere to go.
     fn introduce(&self, element: &gst::Element) {
         self.stats.element.set(Some(element));
-        cleanup::log_with(|error| gst::error!(crate::CAT, "Could not free GPU resources: {error}"));
+        cleanup::log_with(|error| gst::error!(CAT, "Could not free GPU resources: {error}"));
     }
 
     /// Done for READY, so that nvcodec's decoders find the primary context, and again at each start,
@@ -130,7 +130,7 @@ impl Core {
                     return Err(gst::StateChangeError);
                 }
             }
-            gst::StateChange::PausedToReady => self.gate.set_flushing(true),
+            gst::StateChange::PausedToReady => self.flush.set_flushing(true),
             _ => (),
         }
         self.stats.watching(|| {
@@ -144,16 +144,40 @@ impl Core {
         })
     }
 
-    /// A failure has been posted with its cause when this returns.
-    pub fn start(&self, element: &gst::Element) -> std::result::Result<Session, gst::ErrorMessage> {
+    /// Gives `begin` a new queue. A failure of either has been posted with its cause when this returns.
+    pub fn start<T>(
+        &self,
+        element: &gst::Element,
+        begin: impl FnOnce(Queue) -> Result<T>,
+    ) -> std::result::Result<T, gst::ErrorMessage> {
         self.stats.reset();
         let priority = self.priority.load(Ordering::Relaxed);
-        let session =
-            self.open(element).and_then(|gpu| Session::new(gpu, priority, &self.gate, &self.stats, &self.profiling));
-        session.map_err(|error| {
+        let queue =
+            self.open(element).and_then(|gpu| Queue::new(gpu, priority, &self.flush, &self.stats, &self.profiling));
+        queue.and_then(begin).map_err(|error| {
             self.stats.failed("start", &error);
             gst::error_msg!(gst::CoreError::StateChange, ["{error}"])
         })
+    }
+
+    /// Answers upstream's allocation query with a pool of `kind`, in any layout.
+    pub fn propose(
+        &self,
+        query: &mut gst::query::Allocation,
+        kind: Kind,
+    ) -> std::result::Result<(), gst::LoggableError> {
+        self.propose_with(query, |gpu, observer| Pool::new(kind, gpu, observer))
+    }
+
+    /// As [`DeviceBinding::propose`], with a new pool of the caller's.
+    pub fn propose_with(
+        &self,
+        query: &mut gst::query::Allocation,
+        pool: impl FnOnce(&Arc<Gpu>, &Arc<dyn Observer>) -> Pool,
+    ) -> std::result::Result<(), gst::LoggableError> {
+        let gpu = self.gpu().ok_or_else(|| gst::loggable_error!(CAT, "The GPU is not open"))?;
+        let observer: Arc<dyn Observer> = self.stats.clone();
+        allocation::offer(query, &pool(&gpu, &observer)).map_err(|error| gst::loggable_error!(CAT, "{error}"))
     }
 
     /// Answers a query for the CUDA context. Returns false for any other, and if a neighbour should.

@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: MPL-2.0
+//! Stream-ordered memory.
+
+use std::sync::Arc;
+
+use super::driver::{call, fetch, sys};
+use super::pool::Pool;
+use super::{Context, Result, Stream};
+
+impl Context {
+    /// The scratch pool's used and reserved bytes.
+    pub fn scratch_usage(&self) -> Result<(u64, u64)> {
+        use sys::CUmemPool_attribute::*;
+        let Some(pool) = self.pool.lock().clone() else { return Ok((0, 0)) };
+        let read = |attribute| {
+            let mut bytes = 0u64;
+            // SAFETY: both attributes are 64-bit numbers.
+            unsafe { call!(cuMemPoolGetAttribute(pool.raw.0, attribute, (&raw mut bytes).cast())) }.map(|()| bytes)
+        };
+        self.handle.with(|| Ok((read(CU_MEMPOOL_ATTR_USED_MEM_CURRENT)?, read(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?)))
+    }
+}
+
+/// Memory for the work of one stream. It may be dropped as soon as that work is queued.
+pub struct Scratch {
+    stream: Arc<Stream>,
+    address: u64,
+    _pool: Arc<Pool>,
+}
+
+impl Scratch {
+    pub fn new(context: &Context, stream: &Arc<Stream>, size: usize) -> Result<Self> {
+        let pool = match &mut *context.pool.lock() {
+            Some(pool) => pool.clone(),
+            slot => slot.insert(Arc::new(Pool::new(&context.handle)?)).clone(),
+        };
+        // SAFETY: the pool and the stream are alive.
+        let make = || unsafe { fetch!(cuMemAllocFromPoolAsync(size, pool.raw.0, stream.raw.0)) };
+        context.handle.create(make, |_, address| Scratch { stream: stream.clone(), address, _pool: pool.clone() })
+    }
+
+    pub fn holding(context: &Context, stream: &Arc<Stream>, words: &[u32]) -> Result<Self> {
+        let size = size_of_val(words);
+        let scratch = Self::new(context, stream, size)?;
+        // SAFETY: both sides have `size` bytes, and a pageable source is read before the call returns.
+        context.handle.with(|| unsafe {
+            call!(cuMemcpyHtoDAsync_v2(scratch.address, words.as_ptr().cast(), size, stream.raw.0))
+        })?;
+        Ok(scratch)
+    }
+
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // SAFETY: the allocation is ours, and only this stream's earlier work uses it.
+        self.stream.context.release(|| unsafe { call!(cuMemFreeAsync(self.address, self.stream.raw.0)) });
+    }
+}

@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: MPL-2.0
+//! What the elements with many inputs share.
+//!
+//! They derive from GstAggregator or from GstVideoAggregator, so this is a trait and no class. Each
+//! holds a [`DeviceBinding`], and passes its properties and state changes on to that.
+
+use gst::prelude::*;
+use gst_base::prelude::*;
+use gst_base::subclass::prelude::*;
+
+use crate::memory::{Kind, Result};
+use crate::negotiation::allocation;
+use crate::runtime::{DeviceBinding, Queue};
+
+/// [`methods!`] makes GstAggregator's methods of these.
+pub trait DeviceAggregator: AggregatorImpl {
+    fn device(&self) -> &DeviceBinding;
+
+    /// Keeps the queue, with the rest of the streaming thread's state.
+    fn begin(&self, queue: Queue) -> Result<()>;
+
+    /// Drops that state.
+    fn end(&self);
+
+    /// For `constructed`. The base class decides when its inputs' flushes add up to one of the output.
+    fn follow_flushes(&self) {
+        let flush = self.device().flush.clone();
+        let events = gst::PadProbeType::EVENT_DOWNSTREAM | gst::PadProbeType::EVENT_FLUSH;
+        self.obj().upcast_ref::<gst_base::Aggregator>().src_pad().add_probe(events, move |_, info| {
+            info.event().inspect(|event| flush.follow(event));
+            gst::PadProbeReturn::Ok
+        });
+    }
+
+    /// Offers an input device memory, and takes any layout and crop.
+    fn propose(&self, query: &mut gst::query::Allocation) -> std::result::Result<(), gst::LoggableError> {
+        allocation::announce::<gst_video::VideoCropMeta>(query);
+        self.device().propose(query, Kind::Device)
+    }
+}
+
+/// Inside `impl AggregatorImpl`, for a [`DeviceAggregator`]: start, stop, context queries and allocation proposals.
+macro_rules! methods {
+    () => {
+        fn start(&self) -> std::result::Result<(), gst::ErrorMessage> {
+            self.device().start(self.obj().upcast_ref(), |queue| self.begin(queue))?;
+            // After a failed start nobody calls `stop`.
+            self.parent_start().inspect_err(|_| self.end())
+        }
+
+        fn stop(&self) -> std::result::Result<(), gst::ErrorMessage> {
+            self.end();
+            self.parent_stop()
+        }
+
+        fn sink_query(&self, pad: &gst_base::AggregatorPad, query: &mut gst::QueryRef) -> bool {
+            self.device().answer(self.obj().upcast_ref(), query) || self.parent_sink_query(pad, query)
+        }
+
+        fn src_query(&self, query: &mut gst::QueryRef) -> bool {
+            self.device().answer(self.obj().upcast_ref(), query) || self.parent_src_query(query)
+        }
+
+        fn propose_allocation(
+            &self,
+            _: &gst_base::AggregatorPad,
+            _: Option<&gst::query::Allocation>,
+            query: &mut gst::query::Allocation,
+        ) -> std::result::Result<(), gst::LoggableError> {
+            self.propose(query)
+        }
+    };
+}
+pub(crate) use methods;

@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: MPL-2.0
+//! The waits of a streaming thread, which a flush ends.
+
+use gst::prelude::*;
+use parking_lot::{Condvar, Mutex};
+
+use crate::cuda::{self, Fence};
+use crate::memory::Result;
+
+#[derive(Default)]
+struct State {
+    flushing: bool,
+    failure: Option<cuda::Error>,
+    /// The pool that the streaming thread is acquiring from.
+    pool: Option<gst::BufferPool>,
+}
+
+/// Wakes the streaming thread from every wait of ours. Any thread may use it.
+#[derive(Default)]
+pub struct FlushSignal {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+impl FlushSignal {
+    pub fn set_flushing(&self, flushing: bool) {
+        let mut state = self.state.lock();
+        state.flushing = flushing;
+        state.pool.iter().filter(|_| flushing).for_each(|pool| pool.set_flushing(true));
+        self.changed.notify_all();
+    }
+
+    /// Starts or stops flushing, if `event` does.
+    pub fn follow(&self, event: &gst::EventRef) {
+        match event.type_() {
+            gst::EventType::FlushStart => self.set_flushing(true),
+            gst::EventType::FlushStop => self.set_flushing(false),
+            _ => (),
+        }
+    }
+
+    pub(super) fn reset(&self) {
+        *self.state.lock() = State::default();
+    }
+
+    /// Takes a buffer, and waits for one if the pool has a limit.
+    pub fn acquire(&self, pool: &gst::BufferPool) -> std::result::Result<gst::Buffer, gst::FlowError> {
+        let at_once = gst::BufferPoolAcquireParams::with_flags(gst::BufferPoolAcquireFlags::DONTWAIT);
+        match pool.acquire_buffer(Some(&at_once)) {
+            Err(gst::FlowError::Eos) => (),
+            other => return other,
+        }
+        match &mut *self.state.lock() {
+            state if state.flushing => return Err(gst::FlowError::Flushing),
+            state => state.pool = Some(pool.clone()),
+        }
+        let buffer = pool.acquire_buffer(None);
+        self.state.lock().pool = None;
+        pool.set_flushing(false);
+        buffer
+    }
+
+    /// Tells [`FlushSignal::wait`] that another thread's wait for a fence has ended.
+    pub(super) fn wake(&self, failure: Option<cuda::Error>) {
+        let mut state = self.state.lock();
+        state.failure = state.failure.take().or(failure);
+        self.changed.notify_all();
+    }
+
+    /// Sleeps until another thread has seen `fence` pass, or until a flush.
+    pub(super) fn wait(&self, fence: &Fence) -> Result<()> {
+        let mut state = self.state.lock();
+        self.changed.wait_while(&mut state, |state| !(fence.has_passed() || state.flushing || state.failure.is_some()));
+        match state.failure.take() {
+            Some(failure) => Err(failure.into()),
+            None if fence.has_passed() => Ok(()),
+            None => Err(gst::FlowError::Flushing.into()),
+        }
+    }
+}

@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: MPL-2.0
+//! What a running element works with: its device, its queue of GPU work, its output pool and its counters.
+
+mod binding;
+mod flush;
+mod in_flight;
+mod input;
+mod output;
+mod queue;
+mod stats;
+
+pub use binding::DeviceBinding;
+pub use output::OutputPool;
+pub use queue::Queue;
+pub use stats::Counter;
