@@ -2,8 +2,13 @@
 
 //! One suite for the GPU and the simulator. `TEST_SEED` replays a run's random choices.
 
+// Shadows the built-in `#[test]` in every module.
+#[macro_use]
+extern crate suite_attribute;
+
 mod api;
 mod external;
+mod harness;
 mod interop;
 mod ipc;
 mod layers;
@@ -13,3 +18,5 @@ mod robust;
 mod support;
 mod tensor;
 mod transfer;
+
+use harness::main;

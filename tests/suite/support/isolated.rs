@@ -91,6 +91,9 @@ impl Isolated {
             self.hidden,
             output.status
         );
+        if err.lines().any(|line| line.starts_with("SKIPPED")) {
+            super::mark_skipped();
+        }
         err.lines().filter(|line| line.starts_with("SKIPPED") || line.starts_with("MEASURED")).for_each(super::report);
     }
 }

@@ -9,6 +9,7 @@ mod frame;
 mod isolated;
 pub mod sim;
 
+use std::cell::Cell;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
 use std::sync::{LazyLock, Once};
@@ -39,13 +40,24 @@ pub fn init() {
     LazyLock::force(&KEEPER);
 }
 
-/// Writes a line to stderr, past the test runner's capture.
+/// Writes a line to stderr in one piece.
 pub fn report(line: &str) {
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
-/// Says that the calling test checks nothing here. The caller then returns.
+thread_local! {
+    /// `None` on a thread that is not a test's.
+    pub static SKIPPED: Cell<Option<bool>> = const { Cell::new(None) };
+}
+
+/// Counts the calling test as ignored, unless it fails.
+fn mark_skipped() {
+    assert!(SKIPPED.replace(Some(true)).is_some(), "only a test's own thread can skip it");
+}
+
+/// Says that the calling test checks nothing here, and counts it as ignored. The caller then returns.
 pub fn skip(reason: &str) {
+    mark_skipped();
     report(&format!("SKIPPED: {}: {reason}", test_name()));
 }
 
@@ -75,6 +87,6 @@ pub fn effort() -> usize {
     std::env::var("TEST_EFFORT").map_or(1, |effort| effort.parse().expect("TEST_EFFORT is a number"))
 }
 
-fn test_name() -> String {
+pub fn test_name() -> String {
     std::thread::current().name().unwrap_or("test").to_owned()
 }
