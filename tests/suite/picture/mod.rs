@@ -13,6 +13,7 @@ mod metas;
 mod playing;
 mod refusals;
 mod scaling;
+mod standards;
 mod sweep;
 mod table;
 mod tally;

@@ -15,14 +15,14 @@ fn class(case: &Case, output: &VideoInfo) -> (String, f64) {
     let depth = output.comp_depth(0).max(8);
     let light = reference::uses_light(&case.input, output, &case.options());
     let hdr = [&case.source_info(), output].iter().any(|info| reference::is_hdr(info.colorimetry().transfer()));
-    let (kind, up_to_12_bits, deeper) = match (light, hdr, case.geometry().scales()) {
-        (false, _, false) => ("unscaled", 0.6, 0.6),
-        (false, _, true) => ("scaled", 0.6, 1.0),
-        (true, false, _) => ("SDR through linear light", 0.6, 2.0),
+    let (kind, deep) = match (light, hdr, case.geometry().scales()) {
+        (false, _, false) => ("unscaled", 0.52),
+        (false, _, true) => ("scaled", 0.6),
+        (true, false, _) => ("SDR through linear light", 0.55),
         // PQ magnifies float32's errors, and so does encoding a channel that a gamut change left near zero.
-        (true, true, _) => ("HDR", 1.0, 4.0),
+        (true, true, _) => ("HDR", 0.65),
     };
-    let bound = if depth <= 12 { up_to_12_bits } else { deeper };
+    let bound = if depth <= 12 { 0.52 } else { deep };
     (format!("{kind}, to {depth} bits"), bound)
 }
 
