@@ -67,6 +67,30 @@ def test_the_interpreter_may_exit_with_everything_running():
     assert run(script) == "done"
 
 
+@pytest.mark.parametrize("call", ["pull()", "wait()", "stats('convert')"])
+def test_the_interpreter_may_exit_while_daemon_threads_are_in_a_call(call):
+    script = f"""
+        import gstcuda, threading, time
+
+        class Slow:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.1)
+
+        def work():
+            while True:
+                started.set()
+                pipeline.{call}
+
+        # It keeps the interpreter finalising until each thread has asked for the GIL.
+        time.slow = Slow()
+        pipeline, started = gstcuda.Pipeline({IDLE!r} + " name=convert"), threading.Event()
+        for _ in range(3):
+            threading.Thread(target=work, daemon=True).start()
+        started.wait()
+    """
+    run(script)
+
+
 @pytest.mark.parametrize("first", ["installed", "wheel", "wheel alone"])
 def test_the_wheel_and_an_installed_plugin_share_a_process(first, tmp_path):
     folders = os.environ.get("GST_PLUGIN_PATH", "").split(":")
