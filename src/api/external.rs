@@ -17,7 +17,7 @@ use crate::interop::ipc::{self, Mode};
 use crate::memory::allocator::Allocation;
 use crate::memory::{self, Error, Frame, Observer, Pool, Surface};
 use crate::negotiation::allocation;
-use crate::video::layout::{Planes, Shape};
+use crate::video::media::layout::{Planes, Shape};
 use crate::video::{Refusal, refuse};
 
 fn duplicate(descriptor: BorrowedFd) -> memory::Result<OwnedFd> {

@@ -12,8 +12,8 @@ use crate::cuda::{self, Fence, Stream};
 use crate::interop::nvcodec;
 use crate::memory::allocator::Allocation;
 use crate::memory::{self, Error, MAP_CUDA, Residence, Result};
-use crate::video::layout::{Layout, Planes, Shape};
-use crate::video::tensor::{self, Tensor};
+use crate::video::media::layout::{Layout, Planes, Shape};
+use crate::video::media::tensor::{self, Tensor};
 use crate::video::{Refusal, refuse};
 
 /// Rows of bytes in device memory. A tensor is one plane of one row.

@@ -9,9 +9,9 @@ use gst::glib;
 use super::{Context, entered};
 use crate::cuda::{Owner, Stream};
 use crate::memory::{ImportedFrame, Result, Surface};
-use crate::video::layout::{Layout, Planes, Shape};
+use crate::video::media::layout::{Layout, Planes, Shape};
+use crate::video::media::tensor::{self, Tensor};
 use crate::video::refuse;
-use crate::video::tensor::{self, Tensor};
 
 /// `layout` at the caller's addresses and strides. Each offset becomes an address.
 fn placed(context: &Context, mut layout: Layout, given: &[(u64, usize)]) -> Result<Layout> {

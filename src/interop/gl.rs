@@ -17,7 +17,7 @@ use gst_gl::{GLContext, GLSyncMeta, ffi};
 
 use crate::cuda::{Context, GlBuffer, Stream};
 use crate::memory::{Error, Frame, Result, Surface, allocator};
-use crate::video::layout::{Layout, Plane, Planes};
+use crate::video::media::layout::{Layout, Plane, Planes};
 use crate::video::refuse;
 
 static REGISTRATION: LazyLock<glib::Quark> = LazyLock::new(|| glib::Quark::from_str("GstRsCudaGlRegistration"));

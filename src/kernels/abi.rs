@@ -4,10 +4,10 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::Setting;
-use crate::video::colour::Affine;
-use crate::video::format::{self, ALPHA, CHANNELS, Format};
-use crate::video::light::{self, Curve, ToneMapping};
-use crate::video::plan::{Dither, Step};
+use crate::video::job::plan::{Dither, Step};
+use crate::video::media::colour::Affine;
+use crate::video::media::format::{self, ALPHA, CHANNELS, Format};
+use crate::video::media::light::{self, Curve, ToneMapping};
 
 /// The scale of the weights that meet integer samples, and the unit of the sums: see `weigh`.
 pub const WEIGHT_SCALE: f64 = (1u128 << 126) as f64;

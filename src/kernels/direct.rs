@@ -7,9 +7,10 @@ use super::abi::{self, Conversion, Output, WEIGHT_SCALE};
 use super::view::{Channels, View};
 use super::{Kernel, Result, Setting};
 use crate::cuda::{Geometry, Stream};
-use crate::video::filter::Window;
-use crate::video::format::{CHANNELS, Format};
-use crate::video::plan::{Picture, Step};
+use crate::video::job::filter::Window;
+use crate::video::job::plan::Step;
+use crate::video::media::Picture;
+use crate::video::media::format::{CHANNELS, Format};
 
 const THREADS: [u32; 2] = [64, 4];
 /// How far the window reaches left of a cell.

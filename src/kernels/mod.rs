@@ -14,8 +14,8 @@ use std::sync::Arc;
 pub use view::{PlaneView, View};
 
 use crate::cuda::{self, Context, Geometry, Module, Scratch, Stream, TextureShape};
-use crate::video::layout::Planes;
-use crate::video::plan::{Plan, Step};
+use crate::video::job::plan::{Plan, Step};
+use crate::video::media::layout::Planes;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -8,8 +8,8 @@ use super::tile::{Pass, THREADS, Tile};
 use super::view::{Channels, View};
 use super::{Kernel, Result, Setting, passes};
 use crate::cuda::{Geometry, Scratch, Stream};
-use crate::video::format::CHANNELS;
-use crate::video::plan::Step;
+use crate::video::job::plan::Step;
+use crate::video::media::format::CHANNELS;
 
 /// Spilled tiles are launched in bands that take about this much scratch memory.
 const SPILL_BUDGET: usize = 32 << 20;

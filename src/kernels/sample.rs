@@ -10,9 +10,9 @@ use super::abi::{Conversion, Output, Passes};
 use super::view::{Channels, View};
 use super::{Kernel, Result, Setting, Textures, passes};
 use crate::cuda::{Geometry, Scratch, Stream, TextureShape};
-use crate::video::filter::Table;
-use crate::video::format::{CHANNELS, Format};
-use crate::video::plan::Step;
+use crate::video::job::filter::Table;
+use crate::video::job::plan::Step;
+use crate::video::media::format::{CHANNELS, Format};
 
 const THREADS: [u32; 2] = [32, 4];
 const CELL: [u32; 2] = [4, 2];

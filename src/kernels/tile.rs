@@ -2,9 +2,9 @@
 //! How the separable kernel divides the output among blocks, and the tables that follow from that.
 
 use super::abi::WEIGHT_SCALE;
-use crate::video::filter::Table;
-use crate::video::format::Format;
-use crate::video::plan::Step;
+use crate::video::job::filter::Table;
+use crate::video::job::plan::Step;
+use crate::video::media::format::Format;
 
 pub const THREADS: u32 = 256;
 const BATCH: u32 = 4;

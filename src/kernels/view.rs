@@ -2,9 +2,9 @@
 //! A frame on the device as kernels see it, whoever owns it.
 
 use super::abi;
-use crate::video::format::CHANNELS;
-use crate::video::layout::Planes;
-use crate::video::plan::Picture;
+use crate::video::media::Picture;
+use crate::video::media::format::CHANNELS;
+use crate::video::media::layout::Planes;
 
 #[derive(Debug, Clone, Copy)]
 pub struct PlaneView {

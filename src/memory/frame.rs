@@ -7,7 +7,7 @@ use super::allocator::Allocation;
 use super::{Error, Gpu, Result, Surface};
 use crate::cuda::{self, Context, Place, Rows, Stream, TextureShape};
 use crate::kernels::{PlaneView, View};
-use crate::video::layout::{Layout, Plane, Planes};
+use crate::video::media::layout::{Layout, Plane, Planes};
 
 #[derive(Clone, Copy)]
 pub enum Residence<'a> {

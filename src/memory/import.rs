@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::allocator::{self, Allocation};
 use super::{Gpu, Observer, Result, Surface, guarded};
-use crate::video::layout::Planes;
+use crate::video::media::layout::Planes;
 
 /// Any thread may use it.
 pub struct ImportedFrame {

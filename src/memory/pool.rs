@@ -17,7 +17,7 @@ use super::allocator::Allocation;
 use super::{Error, Gpu, Observer, Result, Surface, guarded};
 use crate::log::CAT;
 use crate::video::Refusal;
-use crate::video::layout::Shape;
+use crate::video::media::layout::Shape;
 
 /// nvcodec's key in a pool's configuration: `malloc`, or `mmap` for memory that can be exported.
 const ALLOC_METHOD: &str = "cuda-alloc-method";

@@ -13,7 +13,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::{Error, Frame, Result, Surface};
 use crate::cuda::Context;
-use crate::video::layout::{Layout, Plane};
+use crate::video::media::layout::{Layout, Plane};
 
 /// Eight threads fill a PCIe 5 link.
 const MOST_THREADS: usize = 8;

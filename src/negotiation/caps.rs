@@ -3,7 +3,7 @@
 
 use gst::prelude::*;
 
-use crate::video::format::Format;
+use crate::video::media::format::Format;
 
 /// The fields that describe an HDR stream's mastering.
 pub const HDR_FIELDS: [&str; 2] = ["mastering-display-info", "content-light-level"];

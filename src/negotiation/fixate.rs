@@ -6,9 +6,10 @@ use gst_video::{VideoColorMatrix, VideoColorPrimaries, VideoColorimetry, VideoIn
 
 use super::caps::HDR_FIELDS;
 use super::fixate_size;
-use crate::video::format::{Family, Format};
-use crate::video::light::{RemapMode, is_hdr};
-use crate::video::plan::{Options, default_site};
+use crate::video::job::plan::Options;
+use crate::video::media::default_site;
+use crate::video::media::format::{Family, Format};
+use crate::video::media::light::{RemapMode, is_hdr};
 
 /// What converting between two formats throws away. The weights are nvcodec's.
 fn loss(from: &Format, to: &Format) -> u32 {

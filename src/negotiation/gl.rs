@@ -6,7 +6,7 @@ use gst_gl::prelude::*;
 use gst_gl::{GLBufferPool, GLContext, GLDisplay};
 
 use crate::memory::{ActivePool, Error, Result};
-use crate::video::layout::Shape;
+use crate::video::media::layout::Shape;
 
 /// A context of this type from downstream, or else from the bins and the application.
 fn find(element: &gst::Element, name: &str) -> Option<gst::Context> {

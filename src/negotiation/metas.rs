@@ -8,7 +8,8 @@ use gst::meta::{CustomMeta, MetaTransformCopy};
 use gst_video::{VideoInfo, VideoRegionOfInterestMeta};
 
 use crate::memory::keep_meta;
-use crate::video::geometry::{Placement, Rect};
+use crate::video::job::geometry::Placement;
+use crate::video::media::Rect;
 
 const PLACEMENT: &str = "GstRsCudaPlacementMeta";
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Counter, Queue};
 use crate::memory::{Frame, Residence, Result, Surface};
-use crate::video::layout::Layout;
+use crate::video::media::layout::Layout;
 
 impl Queue {
     /// An input frame, somewhere that [`Queue::copy`] can take it from. `on_device` is what its caps claim.

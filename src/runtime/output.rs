@@ -4,8 +4,8 @@
 use super::Queue;
 use crate::memory::{ActivePool, Error, Frame, Kind, Result};
 use crate::negotiation::allocation::DownstreamAllocation;
-use crate::video::layout::Shape;
-use crate::video::tensor::{self, Tensor};
+use crate::video::media::layout::Shape;
+use crate::video::media::tensor::{self, Tensor};
 
 enum Content {
     Video(Box<Shape>),

@@ -1,15 +1,8 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Formats, colour, filters and geometry: a conversion as plain data, with no GPU in sight.
 
-pub mod colour;
-pub mod filter;
-pub mod format;
-pub mod geometry;
-pub mod layout;
-pub mod light;
-mod matrix;
-pub mod plan;
-pub mod tensor;
+pub mod job;
+pub mod media;
 
 /// The longest side of a frame, in pixels.
 pub const MAX_SIDE: u32 = 16384;

@@ -7,9 +7,10 @@ use gst_video::{VideoBufferFlags, VideoInterlaceMode};
 use crate::kernels::{Converter, View};
 use crate::memory::{Frame, Result};
 use crate::runtime::{Counter, Queue};
-use crate::video::geometry::Rect;
-use crate::video::layout::Located;
-use crate::video::plan::{Options, Picture, Plan};
+use crate::video::job::plan::{Options, Plan};
+use crate::video::media::Picture;
+use crate::video::media::Rect;
+use crate::video::media::layout::Located;
 
 struct Planned {
     key: (Picture, Rect, Options),

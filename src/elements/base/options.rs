@@ -4,7 +4,7 @@
 use gst::glib::{self, ParamSpec, ParamSpecBoolean, ParamSpecEnum, ParamSpecUInt};
 use gst::prelude::*;
 
-use crate::video::plan::Options;
+use crate::video::job::plan::Options;
 
 macro_rules! property {
     ($builder:expr, $nick:literal, $blurb:literal) => {

@@ -14,8 +14,10 @@ use crate::kernels;
 use crate::memory::{self, Kind};
 use crate::negotiation::{caps, fixate, metas};
 use crate::runtime::Queue;
-use crate::video::geometry::{Orientation, Placement, Rect};
-use crate::video::plan::{Options, Picture, Plan};
+use crate::video::job::geometry::{Orientation, Placement};
+use crate::video::job::plan::{Options, Plan};
+use crate::video::media::Picture;
+use crate::video::media::Rect;
 
 #[derive(Default)]
 pub struct Settings {

@@ -6,7 +6,7 @@ use crate::negotiation::allocation::DownstreamAllocation;
 use crate::negotiation::caps::Memory;
 use crate::negotiation::metas;
 use crate::runtime::{OutputPool, Queue};
-use crate::video::tensor::{self, Tensor};
+use crate::video::media::tensor::{self, Tensor};
 
 /// `caps` and every tensor, on the device or on the host.
 pub fn besides(mut caps: gst::Caps) -> gst::Caps {

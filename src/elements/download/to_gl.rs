@@ -8,7 +8,7 @@ use crate::interop::gl::GlFrame;
 use crate::memory::{ActivePool, Kind, Result};
 use crate::negotiation::{gl, metas};
 use crate::runtime::Counter;
-use crate::video::layout::Located;
+use crate::video::media::layout::Located;
 
 /// Lasts for one negotiation.
 pub struct Textures {

@@ -10,7 +10,7 @@ use crate::interop::ipc::{Export, Mode, Parcel, Server, metas, wire};
 use crate::memory::{ActivePool, Error, Frame, Gpu, Kind, Observer, Pool, Result};
 use crate::negotiation::caps::Memory;
 use crate::runtime::{Counter, OutputPool, Queue};
-use crate::video::layout::{Layout, Shape};
+use crate::video::media::layout::{Layout, Shape};
 use crate::video::refuse;
 
 pub fn pool(mode: Mode, gpu: &Arc<Gpu>, observer: &Arc<dyn Observer>) -> Pool {

@@ -14,10 +14,11 @@ use crate::memory::{Frame, Kind, Result};
 use crate::negotiation::allocation::DownstreamAllocation;
 use crate::negotiation::metas;
 use crate::runtime::{Counter, OutputPool, Queue};
-use crate::video::geometry::Placement;
-use crate::video::layout::Shape;
-use crate::video::plan::{Options, Picture};
-use crate::video::tensor::Tensor;
+use crate::video::job::geometry::Placement;
+use crate::video::job::plan::Options;
+use crate::video::media::Picture;
+use crate::video::media::layout::Shape;
+use crate::video::media::tensor::Tensor;
 
 const META: &str = "GstRsCudaBatchMeta";
 

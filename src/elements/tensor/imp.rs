@@ -17,8 +17,9 @@ use crate::memory::{self, Observer};
 use crate::negotiation::allocation::DownstreamAllocation;
 use crate::negotiation::caps::{self, Memory};
 use crate::runtime::{DeviceBinding, Queue};
-use crate::video::plan::Options;
-use crate::video::{refuse, tensor};
+use crate::video::job::plan::Options;
+use crate::video::media::tensor;
+use crate::video::refuse;
 
 #[derive(Default)]
 pub struct Tensor {

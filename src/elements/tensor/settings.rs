@@ -7,9 +7,9 @@ use gst_video::{VideoFormat, VideoInfo};
 
 use crate::kernels::{PlaneView, View};
 use crate::memory::Result;
-use crate::video::format::{self, packed, planar};
-use crate::video::plan::{Floats, Picture};
-use crate::video::tensor::{DataType, Tensor};
+use crate::video::media::format::{self, packed, planar};
+use crate::video::media::tensor::{DataType, Tensor};
+use crate::video::media::{Floats, Picture};
 use crate::video::{MAX_SIDE, refuse};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, glib::Enum)]

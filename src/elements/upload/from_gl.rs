@@ -5,7 +5,7 @@ use crate::elements::base::Negotiated;
 use crate::interop::gl::GlFrame;
 use crate::memory::{Kind, Result};
 use crate::negotiation::metas;
-use crate::video::layout::Located;
+use crate::video::media::layout::Located;
 
 /// `None` if the frame has to go through the host.
 pub fn upload(negotiated: &mut Negotiated, buffer: &gst::Buffer, located: &Located) -> Result<Option<gst::Buffer>> {

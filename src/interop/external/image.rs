@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::{Log, Point};
 use crate::cuda::{ExternalImage, ExternalMemory, Rows, Stream};
 use crate::memory::{ActivePool, Error, Frame, Gpu, Kind, Observer, Pool, Result, submit};
-use crate::video::layout::Shape;
+use crate::video::media::layout::Shape;
 use crate::video::refuse;
 
 /// Dropping it sleeps until its copies are done.

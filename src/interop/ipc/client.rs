@@ -18,7 +18,7 @@ use super::socket::{self, Bell, Inbox};
 use super::wire::{self, Message, Name, Offer};
 use super::{Mode, metas};
 use crate::memory::{Error, Gpu, Observer, Result};
-use crate::video::layout::Shape;
+use crate::video::media::layout::Shape;
 
 const RECONNECT: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 /// A sender that has left a socket's worth of messages unread for this long is given up.

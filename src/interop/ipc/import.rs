@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::wire::{FIRST_LASTING_NUMBER, Name, Offer, Placement};
 use crate::cuda::{IpcMemory, Owner, VirtualMemory};
 use crate::memory::{Error, Gpu, ImportedFrame, Observer, Result, Surface};
-use crate::video::layout::Shape;
+use crate::video::media::layout::Shape;
 use crate::video::refuse;
 
 /// An allocation that this many frames have not used is closed: the sender may have freed it, and

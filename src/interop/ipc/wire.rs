@@ -6,7 +6,7 @@ use bytes::{Buf, BufMut, TryGetError};
 
 use super::Mode;
 use crate::cuda::IpcHandle;
-use crate::video::layout::Shape;
+use crate::video::media::layout::Shape;
 use crate::video::{Refusal, refuse};
 
 const MAGIC: u32 = 0xC0DA_10C0;

@@ -5,7 +5,7 @@ use crate::memory::{Frame, Kind, Result};
 use crate::negotiation::allocation::DownstreamAllocation;
 use crate::negotiation::{caps::Memory, metas};
 use crate::runtime::{OutputPool, Queue};
-use crate::video::layout::{Located, Shape};
+use crate::video::media::layout::{Located, Shape};
 
 /// The negotiated caps of one pad.
 pub struct PadFormat {

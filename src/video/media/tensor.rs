@@ -4,7 +4,7 @@
 use gst::glib;
 
 use super::layout::{Layout, Plane};
-use super::{Refusal, refuse};
+use crate::video::{Refusal, refuse};
 
 pub const MEDIA_TYPE: &str = "tensor/strided";
 

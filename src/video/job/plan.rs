@@ -2,14 +2,14 @@
 //! Turns two picture descriptions and the options into the steps of a conversion.
 
 use gst::glib;
-use gst_video::{VideoChromaSite, VideoInfo, VideoInterlaceMode};
 
-use super::colour::{Colour, Recolour};
 use super::filter::{Axis, Grid, Method};
-use super::format::{ALPHA, AYUV64, CHANNELS, Format, is_chroma};
-use super::geometry::{Orientation, Placement, Rect, letterbox};
-use super::light::{Light, RemapMode, ToneMapping};
-use super::{Refusal, check_size, refuse};
+use super::geometry::{Orientation, Placement, letterbox};
+use crate::video::media::colour::{Colour, Recolour};
+use crate::video::media::format::{ALPHA, AYUV64, CHANNELS, is_chroma};
+use crate::video::media::light::{Light, RemapMode, ToneMapping};
+use crate::video::media::{Picture, Rect};
+use crate::video::{Refusal, check_size, refuse};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, glib::Enum)]
 #[enum_type(name = "GstRsCudaDither")]
@@ -51,56 +51,7 @@ impl Default for Options {
     }
 }
 
-/// Floating-point samples, each `value * gain + bias` for a value in [0, 1].
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Floats {
-    pub gain: [f64; 3],
-    pub bias: [f64; 3],
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Picture {
-    pub format: Format,
-    pub size: [u32; 2],
-    pub pixel_aspect: [u32; 2],
-    pub colour: Colour,
-    pub cosited: [bool; 2],
-    pub interlaced: bool,
-    /// For an output only.
-    pub floats: Option<Floats>,
-}
-
-/// The `chroma-site` of caps that have none.
-pub fn default_site(height: u32) -> &'static str {
-    if height > 576 { "mpeg2" } else { "jpeg" }
-}
-
-/// GStreamer 1.22's `VideoInfo` drops the siting of caps without colorimetry, and has no default for caps with it.
-fn chroma_site(caps: &gst::CapsRef, info: &VideoInfo) -> VideoChromaSite {
-    let stated = caps.structure(0).and_then(|fields| fields.get::<&str>("chroma-site").ok()?.parse().ok());
-    stated.or(default_site(info.height()).parse().ok()).unwrap_or(VideoChromaSite::JPEG)
-}
-
 impl Picture {
-    pub fn from_caps(caps: &gst::CapsRef, info: &VideoInfo) -> Result<Self, Refusal> {
-        let Some(&format) = Format::named(info.format_info().name()) else {
-            refuse!("{} is not a format that can be converted", info.format());
-        };
-        if matches!(info.interlace_mode(), VideoInterlaceMode::Alternate | VideoInterlaceMode::Fields) {
-            refuse!("interlace-mode={} cannot be converted: interleave the fields first", info.interlace_mode());
-        }
-        let sites = [VideoChromaSite::H_COSITED, VideoChromaSite::V_COSITED];
-        Ok(Picture {
-            format,
-            size: [info.width(), info.height()],
-            pixel_aspect: [info.par().numer(), info.par().denom()].map(|part| part.max(1) as u32),
-            colour: Colour::from_caps(caps, info),
-            cosited: [0, 1].map(|axis| format.shift[axis] > 0 && chroma_site(caps, info).contains(sites[axis])),
-            interlaced: info.is_interlaced(),
-            floats: None,
-        })
-    }
-
     /// Where a channel's samples lie along an axis.
     pub fn grid(&self, channel: usize, axis: usize, field: Option<u32>) -> Grid {
         Grid::new(self.format.shift_of(channel)[axis], self.cosited[axis], field.filter(|_| axis == 1))

@@ -1,36 +1,9 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Crop, orientation and borders: which part of the source lands where. Pairs are `[x, y]`.
 
-use std::fmt;
-
 use gst_video::VideoOrientationMethod as Direction;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Rect {
-    pub start: [u32; 2],
-    pub size: [u32; 2],
-}
-
-impl Rect {
-    pub fn whole(size: [u32; 2]) -> Self {
-        Rect { start: [0, 0], size }
-    }
-
-    pub fn end(&self, axis: usize) -> u32 {
-        self.start[axis] + self.size[axis]
-    }
-
-    /// Whether it is a part, and not an empty one, of a frame of `size`.
-    pub fn lies_in(&self, size: [u32; 2]) -> bool {
-        (0..2).all(|a| self.size[a] > 0 && self.start[a].checked_add(self.size[a]).is_some_and(|end| end <= size[a]))
-    }
-}
-
-impl fmt::Display for Rect {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}x{} at ({}, {})", self.size[0], self.size[1], self.start[0], self.start[1])
-    }
-}
+use crate::video::media::Rect;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Orientation {

@@ -6,9 +6,9 @@ use std::ops::Range;
 use arrayvec::ArrayVec;
 use gst_video::{VideoFormat, VideoFormatInfo, VideoInfo};
 
+use super::Rect;
 use super::format::Format;
-use super::geometry::Rect;
-use super::{Refusal, check_size, refuse};
+use crate::video::{Refusal, check_size, refuse};
 
 /// A multiple of what textures, NVENC and `cuMemAllocPitch` want of a pitch on every GPU.
 const PITCH_ALIGNMENT: usize = 512;

@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: MPL-2.0
+//! What a picture is: formats, layouts, colour, light and tensors.
+
+pub mod colour;
+pub mod format;
+pub mod layout;
+pub mod light;
+mod matrix;
+mod picture;
+mod rect;
+pub mod tensor;
+
+pub use picture::{Floats, Picture, default_site};
+pub use rect::Rect;
