@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Finds the driver, calls it, and names its errors.
 //!
-//! cudarc supplies the library and the signatures, but its wrappers panic on a missing symbol and
+//! cudarc supplies the signatures, but its wrappers panic on a missing symbol and
 //! read the result into a closed enum, which a newer driver's code would overflow. So calls go
 //! through [`call!`], which checks the arguments against cudarc's signature and takes a plain number.
 
@@ -9,6 +9,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::sync::LazyLock;
 
 pub(super) use cudarc::driver::sys;
+use libloading::Library;
 
 /// CUDA 11.2 brought the memory pools.
 const OLDEST_DRIVER: i32 = 11020;
@@ -25,6 +26,8 @@ pub enum Error {
     MissingSymbol(&'static str),
     #[error("there is no CUDA device {id}: the driver shows {count}, numbered from 0")]
     NoSuchDevice { id: u32, count: u32 },
+    #[error("the GPU or its driver has no {0}")]
+    Unsupported(&'static str),
     #[error("{call} failed: {}", describe(*.code))]
     Call { call: &'static str, code: u32 },
 }
@@ -53,12 +56,16 @@ fn describe(code: u32) -> String {
     }
 }
 
-// SAFETY: loading the driver runs only its own initialisers.
-static PRESENT: LazyLock<bool> = LazyLock::new(|| unsafe { sys::is_culib_present() });
+/// The name without a version comes last: it is often the toolkit's stub, which only serves the linker.
+static DRIVER: LazyLock<Option<Library>> =
+    // SAFETY: loading the driver runs only its own initialisers.
+    LazyLock::new(|| {
+        ["libcuda.so.1", "libcuda.so"].into_iter().find_map(|name| unsafe { Library::new(name) }.ok())
+    });
 
 pub(super) fn symbol(name: &str) -> Option<usize> {
-    // SAFETY: `culib` panics only when the library is absent, and it is never unloaded.
-    PRESENT.then(|| unsafe { sys::culib().get::<*const c_void>(name).ok().map(|address| *address as usize) })?
+    // SAFETY: the result is only an address, and the library is never unloaded.
+    unsafe { DRIVER.as_ref()?.get::<*const c_void>(name) }.ok().map(|address| *address as usize)
 }
 
 /// A driver function's signature, as cudarc declares it.
@@ -118,7 +125,7 @@ pub(super) use fetch;
 
 /// Starts the driver, and returns the number of devices.
 pub(super) fn start() -> Result<u32> {
-    if !*PRESENT {
+    if DRIVER.is_none() {
         return Err(Error::NoDriver);
     }
     // SAFETY: these calls take no pointers but their results.

@@ -4,6 +4,7 @@
 //! Every handle is `Send` and `Sync`, keeps its context alive, and makes that context current for
 //! the length of each call only, so the calling thread's own context is left as it was.
 
+mod capability;
 pub mod cleanup;
 mod context;
 mod copy;

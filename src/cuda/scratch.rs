@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MPL-2.0
-//! Stream-ordered memory.
+//! Stream-ordered memory, or plain memory on a device that has no memory pools.
 
 use std::sync::Arc;
 
 use super::driver::{call, fetch, sys};
 use super::pool::Pool;
-use super::{Context, Result, Stream};
+use super::{Context, DeviceMemory, Result, Stream, cleanup};
 
 impl Context {
     /// The scratch pool's used and reserved bytes.
@@ -25,18 +25,37 @@ impl Context {
 pub struct Scratch {
     stream: Arc<Stream>,
     address: u64,
-    _pool: Arc<Pool>,
+    source: Source,
+}
+
+#[expect(dead_code, reason = "only held")]
+enum Source {
+    Pool(Arc<Pool>),
+    /// Dropping the scratch memory then sleeps until the stream's work is done.
+    Plain(DeviceMemory),
 }
 
 impl Scratch {
     pub fn new(context: &Context, stream: &Arc<Stream>, size: usize) -> Result<Self> {
         let pool = match &mut *context.pool.lock() {
             Some(pool) => pool.clone(),
+            None if !context.handle.has_memory_pools()? => {
+                let memory = DeviceMemory::new(context, size)?;
+                return Ok(Scratch {
+                    stream: stream.clone(),
+                    address: memory.address(),
+                    source: Source::Plain(memory),
+                });
+            }
             slot => slot.insert(Arc::new(Pool::new(&context.handle)?)).clone(),
         };
         // SAFETY: the pool and the stream are alive.
         let make = || unsafe { fetch!(cuMemAllocFromPoolAsync(size, pool.raw.0, stream.raw.0)) };
-        context.handle.create(make, |_, address| Scratch { stream: stream.clone(), address, _pool: pool.clone() })
+        context.handle.create(make, |_, address| Scratch {
+            stream: stream.clone(),
+            address,
+            source: Source::Pool(pool.clone()),
+        })
     }
 
     pub fn holding(context: &Context, stream: &Arc<Stream>, words: &[u32]) -> Result<Self> {
@@ -56,6 +75,9 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
+        if let Source::Plain(_) = self.source {
+            return cleanup::note(self.stream.mark().and_then(|fence| fence.sync_patiently()));
+        }
         // SAFETY: the allocation is ours, and only this stream's earlier work uses it.
         self.stream.context.release(|| unsafe { call!(cuMemFreeAsync(self.address, self.stream.raw.0)) });
     }

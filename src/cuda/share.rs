@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::capability::naming_ipc;
 use super::driver::{call, fetch, sys};
 use super::handle::Handle;
 use super::{Context, DeviceMemory, Result};
@@ -20,7 +21,8 @@ impl DeviceMemory {
     /// `context` is the one that it was made in.
     pub fn ipc_handle(&self, context: &Context) -> Result<IpcHandle> {
         // SAFETY: takes no pointer but its result.
-        let handle = context.handle.with(|| unsafe { fetch!(cuIpcGetMemHandle(self.address())) })?;
+        let handle =
+            context.handle.with(|| unsafe { fetch!(cuIpcGetMemHandle(self.address())) }).map_err(naming_ipc)?;
         Ok(handle.reserved.map(|byte| byte as u8))
     }
 }
@@ -34,8 +36,9 @@ impl Context {
         Ok((base + size as u64).saturating_sub(address) as usize)
     }
 
-    /// What the size of [`VirtualMemory`] is a multiple of.
+    /// What the size of [`VirtualMemory`] is a multiple of. It fails on a device that has no such memory.
     pub fn granularity(&self) -> Result<usize> {
+        self.handle.require_virtual_memory()?;
         let (properties, least) =
             (exportable(&self.handle), sys::CUmemAllocationGranularity_flags::CU_MEM_ALLOC_GRANULARITY_MINIMUM);
         // SAFETY: the properties outlive the call.
@@ -61,7 +64,7 @@ impl IpcMemory {
             // SAFETY: takes no pointer but its result.
             unsafe { fetch!(cuIpcOpenMemHandle_v2(handle, flags)) }
         };
-        context.handle.create(make, |context, address| IpcMemory { context, address })
+        context.handle.create(make, |context, address| IpcMemory { context, address }).map_err(naming_ipc)
     }
 
     pub fn address(&self) -> u64 {

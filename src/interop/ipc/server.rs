@@ -13,9 +13,9 @@ use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
-use super::Mode;
-use super::socket::{Bell, Listener};
+use super::socket::{self, Bell, Listener};
 use super::subscriber::{Parcel, Subscriber};
+use super::{Mode, wire};
 
 const MAX_RECEIVERS: usize = 64;
 /// How long a stop waits for the receivers to take their last frames and give them back.
@@ -123,7 +123,9 @@ impl Shared {
             ready.next() != Some(true) || subscriber.read().map_err(|refusal| complaints.push(refusal.0)) == Ok(true)
         });
         match arrival {
-            Some(_) if subscribers.len() >= MAX_RECEIVERS => {
+            Some(socket) if subscribers.len() >= MAX_RECEIVERS => {
+                // A new socket has room for it. If the receiver has left, nobody is to be told.
+                let _ = socket::send(&socket, &wire::no_room(mode, MAX_RECEIVERS).encode(), None);
                 complaints.push(format!("there are {MAX_RECEIVERS} already"))
             }
             Some(socket) => subscribers.push(Subscriber::new(socket, mode, newest.clone())),

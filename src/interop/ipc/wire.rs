@@ -234,7 +234,19 @@ pub fn portable_caps(caps: &gst::CapsRef) -> gst::Caps {
     portable
 }
 
+/// The protocol has no error message, so a receiver is turned away with these caps. Every receiver
+/// fails on them, and one that does not know them may still quote them.
+const FULL: &str = "application/x-rscuda-refusal, limit-of-receivers-reached=(int)";
+
+/// Tells a receiver that the sender has `limit` already.
+pub fn no_room(mode: Mode, limit: usize) -> Message {
+    Message::Config { pid: std::process::id(), mode, caps: format!("{FULL}{limit}") }
+}
+
 pub fn parse_caps(text: &str) -> Result<(gst::Caps, Shape), Refusal> {
+    if let Some(limit) = text.strip_prefix(FULL) {
+        refuse!("the sender has reached its limit of {limit:.20} receivers");
+    }
     let caps = Some(text)
         .filter(|text| text.starts_with("video/x-raw(memory:CUDAMemory),") && is_plain(text))
         .and_then(|text| text.parse::<gst::Caps>().ok());

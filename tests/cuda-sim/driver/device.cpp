@@ -88,6 +88,7 @@ API Result cuDeviceCanAccessPeer(int *possible, int device, int peer) {
 }
 
 static int attribute_value(int attribute, int device) {
+  if (is_withheld(attribute)) return 0;
   switch (attribute) {
   case 1: case 2: case 3: return MAX_THREADS; // threads in a block: in all, across, down
   case 4: case 7: return 1;                   // depth of a block, of a grid

@@ -63,6 +63,7 @@ Result dispatch(const char *name, u32 traits, void (*run)(void *), void *body) {
   try {
     if (in_host_function) refuse(NOT_PERMITTED, "called from a host function");
     if (!device_count && !(traits & BEFORE_INIT)) refuse(NOT_INITIALIZED, "cuInit has not succeeded");
+    if (is_withheld(name)) throw NOT_SUPPORTED;
     Handle context = traits & IN_CONTEXT ? current()->handle : 0;
     if ((traits & RELEASE) == STICKY) throw_if_sticky(context);
     run(body);

@@ -104,5 +104,7 @@ extern int device_count;
 extern bool peer_access_possible;
 int checked_device(int device);
 bool can_access_peer(int device, int peer);
+bool is_withheld(int attribute);
+bool is_withheld(const char *call);
 
 } // namespace cusim

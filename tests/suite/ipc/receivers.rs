@@ -137,3 +137,18 @@ fn a_stop_ends_the_stream_even_if_frames_are_never_given_back() {
     receiver.expect(EOS);
     assert_eq!(receiver.0.read(&mut [0]).unwrap(), 0);
 }
+
+#[test]
+fn the_receiver_after_the_last_is_told_of_the_limit() {
+    let address = Address::new();
+    let (sender, _) = watched_sender(&address, "mmap");
+    let mut receivers: Vec<_> = (0..64).map(|_| Script::connect(&address)).collect();
+    receivers.iter_mut().for_each(|receiver| drop(receiver.expect(CONFIG)));
+    End::receiver(&address.launch("rscudaipcsrc", "")).assert_complains("limit of 64 receivers");
+    sender.assert_complains("64 already");
+
+    let mut leaving = receivers.pop().unwrap();
+    leaving.say(FIN);
+    assert_eq!(leaving.0.read(&mut [0]).unwrap(), 0);
+    End::receiver(&address.launch("rscudaipcsrc", "")).expect(&Picture::small(0));
+}

@@ -4,6 +4,7 @@
 
 mod any_order;
 mod bad_input;
+mod capabilities;
 mod endurance;
 mod failures;
 mod fuzz;

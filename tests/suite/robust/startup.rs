@@ -44,6 +44,24 @@ fn with_no_driver_every_element_can_be_inspected() {
     });
 }
 
+/// Any other library stands for the toolkit's stub. libgstcuda would bring the driver in by itself.
+#[test]
+fn a_stub_under_the_unversioned_name_is_passed_over() {
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    let other = maps.split_whitespace().find(|word| word.contains("/libglib-2.0.so")).unwrap();
+    let (folder, rest) = (tempfile::tempdir().unwrap(), std::env::var_os("LD_LIBRARY_PATH"));
+    std::os::unix::fs::symlink(other, folder.path().join("libcuda.so")).unwrap();
+    let folders = [folder.path().into()].into_iter().chain(rest.iter().flat_map(std::env::split_paths));
+    let stubbed =
+        Isolated::default().without_libgstcuda().env("LD_LIBRARY_PATH", std::env::join_paths(folders).unwrap());
+    let mut folder = Some(folder);
+    stubbed.run(|| {
+        // The child has made a folder too, and exits without dropping it.
+        folder.take();
+        assert!(errors_of(SCALE).is_empty(), "{:?}", errors_of(SCALE));
+    });
+}
+
 #[test]
 fn an_old_driver_is_named_with_its_version() {
     if sim::require() {
