@@ -22,9 +22,27 @@ pub fn offer(query: &mut gst::query::Allocation, pool: &Pool) -> Result<()> {
 }
 
 pub fn announce<M: MetaAPI>(query: &mut gst::query::Allocation) {
-    if query.find_allocation_meta::<M>().is_none() {
+    if query.find_allocation_meta::<M>().is_none()
+        || (M::meta_api() == VideoCropMeta::meta_api() && !takes_crops(query))
+    {
         query.add_allocation_meta::<M>(None);
     }
+}
+
+/// The parameters of a crop meta that is announced for want of anything better.
+const LAST_RESORT: &str = "application/x-rscuda-last-resort";
+
+/// Takes crops from an element that can do nothing but attach them, as `videocrop` in device memory.
+/// Our own elements crop as if this had not been said.
+pub fn announce_crops_as_last_resort(query: &mut gst::query::Allocation) {
+    announce::<VideoMeta>(query);
+    query.add_allocation_meta::<VideoCropMeta>(Some(&gst::Structure::new_empty(LAST_RESORT)));
+}
+
+fn takes_crops(query: &gst::query::Allocation) -> bool {
+    query.allocation_metas().any(|(api, parameters)| {
+        api == VideoCropMeta::meta_api() && parameters.is_none_or(|parameters| !parameters.has_name(LAST_RESORT))
+    })
 }
 
 /// What downstream answered.
@@ -42,7 +60,7 @@ impl DownstreamAllocation {
         let pool = pool.and_then(|pool| pool.downcast::<Pool>().ok());
         // Another pool's limit is about that pool's memory, not ours.
         let max = if pool.is_some() { max } else { 0 };
-        DownstreamAllocation { pool, min, max, crops: query.find_allocation_meta::<VideoCropMeta>().is_some() }
+        DownstreamAllocation { pool, min, max, crops: takes_crops(query) }
     }
 
     /// As [`DownstreamAllocation::read`], and leaves no pool for a base class to activate and deactivate.

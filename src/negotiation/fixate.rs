@@ -7,6 +7,7 @@ use gst_video::{VideoColorMatrix, VideoColorPrimaries, VideoColorimetry, VideoIn
 use super::caps::HDR_FIELDS;
 use super::fixate_size;
 use crate::video::job::plan::Options;
+use crate::video::media::colorimetry::video_info;
 use crate::video::media::default_site;
 use crate::video::media::format::{Family, Format};
 use crate::video::media::light::{RemapMode, is_hdr};
@@ -75,20 +76,13 @@ fn prefer(to: &mut gst::StructureRef, field: &str, wanted: &str, is_implied: boo
 }
 
 fn follow_colour(caps: &gst::Caps, to: &mut gst::StructureRef, formats: [&Format; 2], options: &Options) -> Option<()> {
-    let (from, input) = (caps.structure(0)?, VideoInfo::from_caps(caps).ok()?);
+    let (from, input) = (caps.structure(0)?, video_info(caps)?);
     let video_format = gst_video::VideoFormat::from_string(formats[1].name);
     // Only the height bears on the defaults.
     let default = VideoInfo::builder(video_format, 1, to.get::<i32>("height").ok()?.min(1080) as u32).build().ok()?;
 
     let wanted = colorimetry(&input, formats[0], formats[1], default.colorimetry(), options);
-    if wanted.range() != gst_video::VideoColorRange::Unknown {
-        prefer(
-            to,
-            "colorimetry",
-            &wanted.to_string(),
-            !from.has_field("colorimetry") && wanted == default.colorimetry(),
-        );
-    }
+    prefer(to, "colorimetry", &wanted.to_string(), !from.has_field("colorimetry") && wanted == default.colorimetry());
     let implied = default_site(default.height());
     if formats[0].is_subsampled() && formats[0].shift == formats[1].shift {
         let site = from.get("chroma-site").unwrap_or(default_site(input.height()));

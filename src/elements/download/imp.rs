@@ -85,6 +85,7 @@ impl BaseTransformImpl for Download {
 
 impl TransformImpl for Download {
     const OPERATION: &'static str = "download a frame";
+    const COPIES_CROPS: bool = true;
 
     fn opposite_caps(&self, direction: gst::PadDirection, caps: &gst::Caps) -> gst::Caps {
         match direction {
@@ -103,14 +104,20 @@ impl TransformImpl for Download {
     }
 
     fn process(&self, negotiated: &mut Negotiated, buffer: gst::Buffer) -> memory::Result<Option<gst::Buffer>> {
-        if negotiated.input.memory == negotiated.output.memory {
+        let (from, to) = (negotiated.input.memory, negotiated.output.memory);
+        let crop_goes_on = negotiated.downstream.crops && to != Gl;
+        if from == to && (from != Cuda || crop_goes_on || buffer.meta::<gst_video::VideoCropMeta>().is_none()) {
             return Ok(Some(buffer));
         }
-        let located = negotiated.input.shape.locate(&buffer)?;
+        let part = negotiated.part(&buffer, crop_goes_on)?;
         #[cfg(feature = "gl")]
-        if let (Gl, Some(textures)) = (negotiated.output.memory, &mut *self.textures.lock()) {
-            return textures.fill(self.obj().upcast_ref(), negotiated, &buffer, &located).map(Some);
+        if let (Gl, Some(textures)) = (to, &mut *self.textures.lock()) {
+            return textures.fill(self.obj().upcast_ref(), negotiated, &buffer, &part).map(Some);
         }
-        negotiated.transfer(&buffer, &located, Kind::Pinned).map(Some)
+        match to {
+            Cuda if part.window.is_none() => Ok(Some(buffer)),
+            Cuda => negotiated.transfer(&buffer, &part, Kind::Device).map(Some),
+            _ => negotiated.transfer(&buffer, &part, Kind::Pinned).map(Some),
+        }
     }
 }

@@ -4,11 +4,11 @@
 use gst_video::VideoFrameRef;
 
 use crate::elements::base::Negotiated;
+use crate::elements::base::transform::Part;
 use crate::interop::gl::GlFrame;
 use crate::memory::{ActivePool, Kind, Result};
-use crate::negotiation::{gl, metas};
+use crate::negotiation::gl;
 use crate::runtime::Counter;
-use crate::video::media::layout::Located;
 
 /// Lasts for one negotiation.
 pub struct Textures {
@@ -27,11 +27,11 @@ impl Textures {
         element: &gst::Element,
         negotiated: &mut Negotiated,
         buffer: &gst::Buffer,
-        located: &Located,
+        part: &Part,
     ) -> Result<gst::Buffer> {
         let (output, context) = (negotiated.output, negotiated.queue.gpu.context.clone());
-        if located.size != output.shape.size() {
-            crate::video::refuse!("a cropped frame of {:?} cannot go to OpenGL: put cudaconvert first", located.size);
+        if part.size != output.shape.size() {
+            crate::video::refuse!("a cropped frame of {:?} cannot go to OpenGL: put cudaconvert first", part.size);
         }
         let pool = match &mut self.pool {
             Some(pool) => pool,
@@ -40,7 +40,7 @@ impl Textures {
         let mut textures = negotiated.queue.flush.acquire(pool)?;
         let detour = match GlFrame::new(&textures, &output.shape.locate(&textures)?.layout, &context)? {
             Ok(target) => {
-                let source = negotiated.queue.on_device(buffer, &located.layout)?;
+                let source = negotiated.queue.on_device(buffer, &part.layout)?;
                 // SAFETY: the source is on the device, with the work submitted on it. The textures are ours alone.
                 negotiated
                     .queue
@@ -51,12 +51,12 @@ impl Textures {
         };
         if let Some(reason) = detour {
             negotiated.queue.stats.warn_through_host(reason);
-            let (pinned, info) = (negotiated.transfer(buffer, located, Kind::Pinned)?, &output.shape.info);
+            let (pinned, info) = (negotiated.transfer(buffer, part, Kind::Pinned)?, &output.shape.info);
             negotiated.queue.stats.slower(Counter::ThroughHost, reason);
             let mut target = VideoFrameRef::from_buffer_ref_writable(textures.make_mut(), info)?;
             VideoFrameRef::from_buffer_ref_readable(pinned.as_ref(), info)?.copy(&mut target)?;
         }
-        metas::copy(buffer, textures.make_mut())?;
+        negotiated.copy_metas(buffer, part, textures.make_mut())?;
         Ok(textures)
     }
 }

@@ -91,13 +91,13 @@ impl TransformImpl for Upload {
         if negotiated.input.memory == negotiated.output.memory {
             return Ok(Some(buffer));
         }
-        let located = negotiated.input.shape.locate(&buffer)?;
+        let whole = negotiated.part(&buffer, true)?;
         #[cfg(feature = "gl")]
         if negotiated.input.memory == Gl
-            && let Some(uploaded) = super::from_gl::upload(negotiated, &buffer, &located)?
+            && let Some(uploaded) = super::from_gl::upload(negotiated, &buffer, &whole)?
         {
             return Ok(Some(uploaded));
         }
-        negotiated.transfer(&buffer, &located, Kind::Device).map(Some)
+        negotiated.transfer(&buffer, &whole, Kind::Device).map(Some)
     }
 }

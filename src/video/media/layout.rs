@@ -6,8 +6,8 @@ use std::ops::Range;
 use arrayvec::ArrayVec;
 use gst_video::{VideoFormat, VideoFormatInfo, VideoInfo};
 
-use super::Rect;
 use super::format::Format;
+use super::{Rect, colorimetry};
 use crate::video::{Refusal, check_size, refuse};
 
 /// A multiple of what textures, NVENC and `cuMemAllocPitch` want of a pitch on every GPU.
@@ -68,6 +68,20 @@ fn extent(info: &VideoInfo, plane: usize) -> (usize, usize) {
     (row_bytes, rows as usize)
 }
 
+/// The bytes and the rows of a plane that come before a pixel. Chroma starts at the sample that covers it.
+/// `None` if the pixel is not the first in its bytes.
+fn corner(format: &VideoFormatInfo, plane: usize, [x, y]: [u32; 2]) -> Option<(usize, usize)> {
+    if is_opaque(format, plane) {
+        return (!format.is_tiled()).then_some((0, 0));
+    }
+    let components = || (0..format.n_components() as usize).filter(|&c| format.plane()[c] as usize == plane);
+    let across = |c: usize| (x >> format.w_sub()[c]) as usize * format.pixel_stride()[c] as usize;
+    let first = components().next()?;
+    let regular = !format.is_complex() && format.pixel_stride()[first] > 0;
+    let whole = x == 0 || (regular && components().all(|c| across(c) == across(first)));
+    whole.then(|| (across(first), (y >> format.h_sub()[first]) as usize))
+}
+
 /// `info` for a frame of another size, in the default layout.
 pub fn resized(info: &VideoInfo, [width, height]: [u32; 2]) -> Result<VideoInfo, Refusal> {
     check_size(width, height)?;
@@ -116,6 +130,14 @@ impl Layout {
         self.stacked(|plane| plane.row_bytes)
     }
 
+    /// Whether the planes follow each other with one pitch, as in a device frame.
+    pub fn is_contiguous(&self) -> bool {
+        self.planes.windows(2).all(|pair| {
+            pair[0].stride == pair[1].stride
+                && pair[0].offset.wrapping_add_signed(pair[0].rows as isize * pair[0].stride) == pair[1].offset
+        })
+    }
+
     /// Checks that every row lies in a buffer of `size` bytes. `origin` names what stated the layout.
     pub fn check(&self, size: usize, origin: &str) -> Result<(), Refusal> {
         for (index, plane) in self.planes.iter().enumerate() {
@@ -147,7 +169,18 @@ pub struct Located {
     pub layout: Layout,
     /// Larger than the caps say when a crop selects part of it.
     pub size: [u32; 2],
+    /// Clipped to the frame.
     pub crop: Option<Rect>,
+}
+
+/// The part of a crop that lies in a frame of `size`. `videocrop` overhangs for a frame when it is changed.
+fn clipped((x, y, width, height): (u32, u32, u32, u32), size: [u32; 2]) -> Result<Rect, Refusal> {
+    let crop = Rect { start: [x, y], size: [width, height] };
+    let left = [0, 1].map(|axis| crop.size[axis].min(size[axis].saturating_sub(crop.start[axis])));
+    if left.contains(&0) {
+        refuse!("the crop is {crop}, which leaves nothing of a frame of {}x{}", size[0], size[1]);
+    }
+    Ok(Rect { size: left, ..crop })
 }
 
 impl Shape {
@@ -161,9 +194,9 @@ impl Shape {
         if let Some((width, height)) = side("width").zip(side("height")) {
             check_size(width as u32, height as u32)?;
         }
-        match VideoInfo::from_caps(caps) {
-            Ok(info) => Self::new(info),
-            Err(_) => refuse!("the caps do not describe raw video: {caps}"),
+        match colorimetry::video_info(caps) {
+            Some(info) => Self::new(info),
+            None => refuse!("the caps do not describe raw video: {caps}"),
         }
     }
 
@@ -174,20 +207,11 @@ impl Shape {
     /// Finds the frame in `buffer`, by its metas where it has them.
     pub fn locate(&self, buffer: &gst::BufferRef) -> Result<Located, Refusal> {
         let meta = buffer.meta::<gst_video::VideoMeta>();
-        let crop = buffer.meta::<gst_video::VideoCropMeta>().map(|crop| {
-            let (x, y, width, height) = crop.rect();
-            Rect { start: [x, y], size: [width, height] }
-        });
         let held = meta.as_ref().map_or(self.size(), |meta| [meta.width(), meta.height()]);
+        let crop = buffer.meta::<gst_video::VideoCropMeta>().map(|crop| clipped(crop.rect(), held)).transpose()?;
         let size = if crop.is_some() { held } else { self.size() };
-        match crop {
-            Some(crop) if !crop.lies_in(held) => {
-                refuse!("the crop is {crop}, but the frame is {}x{}", held[0], held[1])
-            }
-            None if held[0] < size[0] || held[1] < size[1] => {
-                refuse!("the GstVideoMeta is for {}x{}, but the caps are for {}x{}", held[0], held[1], size[0], size[1])
-            }
-            _ => (),
+        if held[0] < size[0] || held[1] < size[1] {
+            refuse!("the GstVideoMeta is for {}x{}, but the caps are for {}x{}", held[0], held[1], size[0], size[1]);
         }
 
         let other = (size != self.size()).then(|| resized(&self.info, size).and_then(Shape::new)).transpose()?;
@@ -221,6 +245,24 @@ impl Shape {
         }
         layout.check(buffer.size(), if meta.is_some() { "its GstVideoMeta" } else { "the caps" })?;
         Ok(Located { layout, size, crop })
+    }
+
+    /// Where a crop selects part of a frame that is larger than the caps: the part of the caps' size
+    /// that a copy can take for it, and its layout. A crop that overhangs is moved inside.
+    pub fn window(&self, located: &Located) -> Result<Option<(Rect, Layout)>, Refusal> {
+        let size = self.size();
+        let larger = located.size != size && (0..2).all(|axis| located.size[axis] >= size[axis]);
+        let Some(crop) = located.crop.filter(|_| larger) else { return Ok(None) };
+        let start = [0, 1].map(|axis| crop.start[axis].min(located.size[axis] - size[axis]));
+        let (window, format, mut layout) = (Rect { start, size }, self.info.format_info(), self.layout.clone());
+        for (p, (plane, whole)) in layout.planes.iter_mut().zip(&located.layout.planes).enumerate() {
+            let Some((bytes, rows)) = corner(&format, p, start) else {
+                refuse!("a copy cannot cut {window} out of a frame of {}: put cudaconvert first", format.name());
+            };
+            plane.offset = whole.offset.wrapping_add_signed(rows as isize * whole.stride) + bytes;
+            (plane.stride, plane.row_bytes) = (whole.stride, plane.row_bytes.min(whole.row_bytes - bytes));
+        }
+        Ok(Some((window, layout)))
     }
 
     /// The same stream with `layout`, in buffers of `size` bytes.

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MPL-2.0
 //! What a picture is: formats, layouts, colour, light and tensors.
 
+pub mod colorimetry;
 pub mod colour;
 pub mod format;
 pub mod layout;

@@ -171,3 +171,29 @@ fn the_other_names_compute_the_same() {
         assert_right(&case, &source, &output);
     }
 }
+
+#[test]
+fn partly_stated_colorimetry_keeps_its_fields_and_takes_defaults_for_the_rest() {
+    support::init();
+    for (format, partly, whole) in [
+        ("P010_10LE", "0:6:15:7", "bt2100-hlg"),
+        ("P010_10LE", "0:6:14:0", "2:6:14:0"),
+        ("P010_10LE", "0:0:14:7", "2:4:14:7"),
+        ("NV12", "1:0:0:0", "1:4:16:4"),
+        ("NV12", "0:3:5:1", "bt709"),
+        ("RGB10A2_LE", "0:0:14:7", "1:1:14:7"),
+    ] {
+        let labelled = |name| caps::with(&caps::host(format, 32, 16), &format!("colorimetry=(string){name}"));
+        let frame = Frame::noise(&caps::info(&labelled(whole)), &mut support::rng());
+        for (fields, same_label) in [(format!("format={format},width=16"), true), ("format=RGBA".into(), false)] {
+            let [(label, got), (whole_label, expected)] = [partly, whole].map(|name| {
+                let mut chain = Chain::new(&on_gpu("rscudaconvert"), &labelled(name), &caps::open(&fields));
+                let output = chain.process_frame(&frame);
+                (chain.output_caps().structure(0).unwrap().get::<String>("colorimetry").ok(), output)
+            });
+            assert_eq!(label, whole_label, "{partly} to {fields}");
+            assert!(!same_label || label.as_deref() == Some(whole), "{partly} became {label:?}");
+            got.assert_same_picture(&expected, &format!("{partly} to {fields}"));
+        }
+    }
+}

@@ -78,10 +78,10 @@ fn a_meta_that_points_outside_or_contradicts_the_caps() {
 }
 
 #[test]
-fn a_crop_that_leaves_the_frame() {
+fn a_crop_that_leaves_nothing_of_the_frame() {
     capped(|| {
         let caps = caps::host("NV12", 64, 48);
-        for (x, y, width, height) in [(1, 0, 64, 48), (0, 40, 8, 9), (u32::MAX, 0, 2, 2), (0, 0, 0, 48)] {
+        for (x, y, width, height) in [(64, 0, 64, 48), (0, 48, 8, 9), (u32::MAX, 0, 2, 2), (0, 0, 0, 48)] {
             let mut buffer = zeros(4608);
             VideoCropMeta::add(buffer.make_mut(), (x, y, width, height));
             refused(&caps, &buffer, &[&format!("{width}x{height} at ({x}, {y})"), "64x48"]);

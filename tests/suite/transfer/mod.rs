@@ -3,6 +3,7 @@
 //! Upload and download, the memory that they make, and what all the elements have in common.
 
 mod context;
+mod crops;
 mod formats;
 mod memory;
 mod negotiation;

@@ -14,6 +14,7 @@ use crate::elements::base::properties;
 use crate::log::CAT;
 use crate::memory::{self, Observer};
 use crate::negotiation::allocation::{self, DownstreamAllocation};
+use crate::negotiation::caps::Memory;
 use crate::runtime::{Counter, DeviceBinding, OutputPool, Queue};
 
 struct State {
@@ -118,17 +119,18 @@ impl Transform {
     }
 
     /// Answers upstream's allocation query: from downstream in passthrough, else with a pool of ours.
-    pub fn propose(
+    pub fn propose<T: TransformImpl>(
         &self,
-        element: &impl TransformImpl,
+        element: &T,
         query: &mut gst::query::Allocation,
     ) -> Result<(), gst::LoggableError> {
+        let copies = T::COPIES_CROPS && query.get().0.is_some_and(|caps| Memory::of(caps) == Memory::Cuda);
         let crops = if self.obj().is_passthrough() {
             let answered = self.obj().src_pad().peer_query(query.query_mut());
             let crops = answered && DownstreamAllocation::read(query).crops;
             self.state.lock().iter_mut().for_each(|state| state.downstream.crops = crops);
             // An element that applies a crop itself has an answer of its own.
-            if !answered && !element.takes_crops(false) {
+            if !answered && !copies && !element.takes_crops(false) {
                 return Err(gst::loggable_error!(CAT, "Downstream did not answer"));
             }
             crops
@@ -142,6 +144,8 @@ impl Transform {
         if element.takes_crops(crops) {
             allocation::announce::<VideoMeta>(query);
             allocation::announce::<VideoCropMeta>(query);
+        } else if copies {
+            allocation::announce_crops_as_last_resort(query);
         }
         Ok(())
     }

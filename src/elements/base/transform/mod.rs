@@ -11,6 +11,8 @@ use gst::glib;
 use gst_base::prelude::*;
 use gst_base::subclass::prelude::*;
 
+#[cfg(feature = "gl")]
+pub use negotiated::Part;
 pub use negotiated::{Negotiated, PadFormat};
 
 use crate::memory::{Kind, Result};
@@ -27,6 +29,9 @@ unsafe impl<T: BaseTransformImpl> IsSubclassable<T> for Transform {}
 pub trait TransformImpl: BaseTransformImpl + ObjectSubclass<Type: IsA<Transform>, ParentType = Transform> {
     /// What an error says could not be done.
     const OPERATION: &'static str;
+
+    /// Whether it copies a crop out of a device frame where downstream takes no crops.
+    const COPIES_CROPS: bool = false;
 
     /// Sets a new queue up, when the element starts.
     fn begin(&self, _queue: &mut Queue) -> Result<()> {

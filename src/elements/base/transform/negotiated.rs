@@ -5,7 +5,9 @@ use crate::memory::{Frame, Kind, Result};
 use crate::negotiation::allocation::DownstreamAllocation;
 use crate::negotiation::{caps::Memory, metas};
 use crate::runtime::{OutputPool, Queue};
-use crate::video::media::layout::{Located, Shape};
+use crate::video::job::geometry::Placement;
+use crate::video::media::Rect;
+use crate::video::media::layout::{Layout, Shape};
 
 /// The negotiated caps of one pad.
 pub struct PadFormat {
@@ -18,6 +20,14 @@ impl PadFormat {
     pub fn new(caps: &gst::Caps) -> Result<Self> {
         Ok(PadFormat { caps: caps.clone(), memory: Memory::of(caps), shape: Shape::from_caps(caps)? })
     }
+}
+
+/// What a copy takes of an input frame.
+pub struct Part {
+    pub layout: Layout,
+    pub size: [u32; 2],
+    /// Where it lies in the frame, unless it is all of it.
+    pub window: Option<Rect>,
 }
 
 /// A negotiated element's state, in the streaming thread's hands.
@@ -46,12 +56,28 @@ impl Negotiated<'_> {
         pool.acquire(self.queue)
     }
 
-    /// Copies a whole frame, with its metas, into a buffer of `kind`.
-    pub fn transfer(&mut self, buffer: &gst::Buffer, located: &Located, kind: Kind) -> Result<gst::Buffer> {
-        let source = self.queue.reach(buffer, &located.layout, self.input.memory != Memory::System)?;
-        let (mut output, target) = self.acquire(kind, located.size)?;
+    /// The frame in `buffer` as a copy should take it: whole if its crop can go on, and else only the crop.
+    pub fn part(&self, buffer: &gst::BufferRef, crop_goes_on: bool) -> Result<Part> {
+        let located = self.input.shape.locate(buffer)?;
+        Ok(match (!crop_goes_on).then(|| self.input.shape.window(&located)).transpose()?.flatten() {
+            Some((window, layout)) => Part { layout, size: window.size, window: Some(window) },
+            None => Part { layout: located.layout, size: located.size, window: None },
+        })
+    }
+
+    /// Gives `output`, a copy of `part`, the metas and the times of `buffer`.
+    pub fn copy_metas(&self, buffer: &gst::BufferRef, part: &Part, output: &mut gst::BufferRef) -> Result<()> {
+        let Some(crop) = part.window else { return Ok(metas::copy(buffer, output)?) };
+        let placement = Placement { crop, picture: Rect::whole(crop.size), orientation: Default::default() };
+        Ok(metas::follow(buffer, output, &placement, [&self.input.shape.info, &self.output.shape.info])?)
+    }
+
+    /// Copies a frame, with its metas, into a buffer of `kind`.
+    pub fn transfer(&mut self, buffer: &gst::Buffer, part: &Part, kind: Kind) -> Result<gst::Buffer> {
+        let source = self.queue.reach(buffer, &part.layout, self.input.memory != Memory::System)?;
+        let (mut output, target) = self.acquire(kind, part.size)?;
         self.queue.copy(&source, &target)?;
-        metas::copy(buffer, output.make_mut())?;
+        self.copy_metas(buffer, part, output.make_mut())?;
         Ok(output)
     }
 }
