@@ -249,8 +249,7 @@ impl Export {
     pub fn release(self, (done, value): (&Semaphore, u64)) -> Result<(), glib::Error> {
         entered(|| {
             done.check(&self.surface.context)?;
-            self.surface.release(&done.semaphore.wait(value, &done.stream)?, false);
-            Ok(())
+            Ok(self.surface.release(&done.semaphore.wait(value, &done.stream)?, false)?)
         })
     }
 }

@@ -2,11 +2,13 @@
 //! A buffer's planes in an application's hands.
 
 use std::ffi::c_void;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, LazyLock};
 
-use gst::glib::{self, translate::from_glib_none};
+use gst::glib;
 use parking_lot::Mutex;
 
+use super::hold::Hold;
 use super::{entered, exported};
 use crate::cuda::{self, Fence, Stream};
 use crate::interop::nvcodec;
@@ -28,7 +30,9 @@ pub struct Plane {
     pub rows: usize,
 }
 
-/// A video frame or a tensor in device memory. It keeps the buffer out of its pool.
+/// A video frame or a tensor in device memory. It keeps the buffer out of its pool, but is no reference
+/// to it: the buffer stays as writable as it was. Whoever writes the pixels of a readable frame, or copies the
+/// buffer of a writable one, gets pixels of their own.
 ///
 /// It may be dropped with work still queued: whatever uses the memory next waits for that work.
 pub struct Frame {
@@ -38,7 +42,10 @@ pub struct Frame {
     writing: bool,
     /// The work on lent memory, whose owner would reuse it without a look at any fence.
     pending: Mutex<Vec<Fence>>,
-    buffer: gst::Buffer,
+    /// `None` only in `drop`.
+    hold: Option<Hold>,
+    /// C callers are promised one. Rust callers may have a `&mut`, which rules it out.
+    pub(super) _reference: Option<gst::Buffer>,
 }
 
 fn locate(buffer: &gst::BufferRef, caps: &gst::CapsRef) -> Result<Layout> {
@@ -77,13 +84,6 @@ impl Frame {
         let elsewhere = || Refusal("the buffer is not in CUDA device memory: put cudaupload before this point".into());
         let frame = find(buffer, &locate(buffer, caps)?)?.ok_or_else(elsewhere)?;
         let Residence::Device(context) = frame.residence() else { return Err(elsewhere().into()) };
-        // SAFETY: the buffer is alive.
-        if writing && (unsafe { gst::ffi::gst_mini_object_is_writable(buffer.as_ptr().cast()) } == 0) {
-            refuse!("the buffer is not writable");
-        }
-        if writing && !buffer.is_all_memory_writable() {
-            refuse!("the buffer's memory is shared, so it cannot be written: make a deep copy");
-        }
         let planes = frame.planes().iter().map(|plane| Plane {
             address: plane.offset as u64,
             stride: plane.stride as usize,
@@ -96,8 +96,8 @@ impl Frame {
             frame,
             writing,
             pending: Mutex::default(),
-            // SAFETY: the buffer is alive, and this takes a reference of its own.
-            buffer: unsafe { from_glib_none(buffer.as_ptr()) },
+            hold: Some(Hold::new(buffer, writing)?),
+            _reference: None,
         })
     }
 
@@ -128,8 +128,11 @@ impl Frame {
         // SAFETY: the caller's promise.
         unsafe {
             self.acquire(stream).map_err(exported)?;
-            let result = work(&self.planes);
-            self.release(stream).map(|()| result).map_err(exported)
+            // What `work` has queued before a panic runs all the same.
+            let result = panic::catch_unwind(AssertUnwindSafe(|| work(&self.planes)));
+            let released = self.release(stream).map_err(exported);
+            let result = result.unwrap_or_else(|cause| panic::resume_unwind(cause));
+            released.map(|()| result)
         }
     }
 
@@ -146,14 +149,20 @@ impl Frame {
     pub(super) unsafe fn release(&self, stream: *mut c_void) -> Result<()> {
         // SAFETY: the caller's promise.
         let fence = unsafe { Stream::borrowed(&self.context, stream) }.mark()?;
-        self.frame.surfaces().iter().for_each(|surface| surface.release(&fence, self.writing));
+        let released = self
+            .frame
+            .surfaces()
+            .iter()
+            .map(|surface| surface.release(&fence, self.writing))
+            .fold(Ok(()), cuda::Result::and);
         if self.frame.is_lent() {
             let mut pending = self.pending.lock();
             pending.retain(|earlier| earlier.is_done() != Ok(true));
             pending.push(fence.clone());
         }
         // nvcodec's elements see no fence of ours, and learn of a write only from a map.
-        for memory in self.buffer.iter_memories().filter(|memory| self.writing && Allocation::of(memory).is_none()) {
+        let memories = self.hold.iter().flat_map(Hold::memories);
+        for memory in memories.filter(|memory| self.writing && Allocation::of(memory).is_none()) {
             fence.sync()?;
             // SAFETY: the memory is alive, and a zeroed description is what a map fills in.
             unsafe {
@@ -164,7 +173,7 @@ impl Frame {
                 gst::ffi::gst_memory_unmap(memory.as_mut_ptr(), &mut map);
             }
         }
-        Ok(())
+        Ok(released?)
     }
 }
 
@@ -175,14 +184,14 @@ impl Drop for Frame {
         let mut pending = std::mem::take(self.pending.get_mut());
         pending.retain(|fence| fence.is_done() != Ok(true));
         if !pending.is_empty() {
-            let held = Held(pending, self.buffer.clone());
+            let held = Held(pending, self.hold.take());
             let _ = WAITERS.as_ref().map(|waiters| waiters.push(move || drop(held)));
         }
     }
 }
 
 /// Dropping it sleeps until the work is over, and then lets the buffer go.
-struct Held(Vec<Fence>, #[expect(dead_code, reason = "only held")] gst::Buffer);
+struct Held(Vec<Fence>, #[expect(dead_code, reason = "only held")] Option<Hold>);
 
 impl Drop for Held {
     fn drop(&mut self) {

@@ -9,6 +9,7 @@ mod context;
 mod copies;
 pub mod external;
 mod frame;
+mod hold;
 pub(crate) mod plugin;
 mod wrap;
 

@@ -38,13 +38,6 @@ fn placed(context: &Context, mut layout: Layout, given: &[(u64, usize)]) -> Resu
     Ok(layout)
 }
 
-/// Whether the planes follow each other with one pitch, as in a frame from our pools.
-fn is_pitched(layout: &Layout) -> bool {
-    layout.planes.windows(2).all(|pair| {
-        pair[0].stride == pair[1].stride && pair[0].offset + pair[0].rows * pair[0].stride as usize == pair[1].offset
-    })
-}
-
 impl Context {
     /// A buffer over device memory, with no copy. `planes` has the address and the stride of each
     /// plane of `caps`; a tensor has one, whose stride is ignored.
@@ -84,7 +77,7 @@ impl Context {
             None => Tensor::from_caps(caps)?.layout(),
         };
         let mut layout = placed(self, layout, planes)?;
-        let pitched = is_pitched(&layout);
+        let pitched = layout.is_contiguous();
 
         // One memory for a pitched frame, and otherwise one for each plane.
         let (mut spans, mut size) = (Planes::new(), 0);
@@ -103,7 +96,7 @@ impl Context {
         // SAFETY: the caller's promise.
         let lent = |(address, length)| unsafe { Surface::lent(context, address, length, Box::new(owner.clone())) };
         let surfaces: Planes<_> = spans.into_iter().map(lent).collect();
-        surfaces.iter().for_each(|surface| surface.release(&written, true));
+        surfaces.iter().try_for_each(|surface| surface.release(&written, true))?;
         ImportedFrame::new(&surfaces, info, &self.0, None).into_buffer()
     }
 }

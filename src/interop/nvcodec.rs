@@ -12,9 +12,10 @@ use gst_video::VideoInfo;
 use gst_video::ffi::GstVideoInfo;
 use parking_lot::Mutex;
 
-use crate::cuda::{Context, Stream};
+use crate::cuda::{Context, Owner, Stream};
 use crate::log::CAT;
-use crate::memory::{Error, Gpu, Library, MAP_CUDA, Result, Surface, allocator};
+use crate::memory::{Error, Gpu, Library, LibraryStream, MAP_CUDA, Result, Surface, allocator};
+use crate::video::media::layout::Layout;
 
 /// The public start of GstCudaMemory, which is the same in every version.
 #[repr(C)]
@@ -40,6 +41,7 @@ enum Generation {
     Later {
         alloc_wrapped: AllocWrapped,
         memory_stream: unsafe extern "C" fn(*mut GstMemory) -> *mut c_void,
+        stream_new: unsafe extern "C" fn(*mut GstObject) -> *mut c_void,
         stream_handle: unsafe extern "C" fn(*mut c_void) -> *mut c_void,
     },
 }
@@ -85,6 +87,7 @@ impl Nvcodec {
                 Ok(alloc_wrapped) => Generation::Later {
                     alloc_wrapped: *alloc_wrapped,
                     memory_stream: *library.get("gst_cuda_memory_get_stream")?,
+                    stream_new: *library.get("gst_cuda_stream_new")?,
                     stream_handle: *library.get("gst_cuda_stream_get_handle")?,
                 },
                 Err(_) => Generation::First { alloc: *library.get("gst_cuda_allocator_alloc")? },
@@ -115,28 +118,28 @@ impl Nvcodec {
             return Ok(gpu);
         }
         let (context, object) = make()?;
-        let gpu = Arc::new(Gpu { context, library: Some(Box::new(Shared { library: self, object })) });
+        let gpu = Gpu::new(
+            context.clone(),
+            Some(Box::new(Shared { library: self, context, object, twin: Mutex::default() })),
+        );
         gpus.push(Arc::downgrade(&gpu));
         Ok(gpu)
     }
 
+    /// A new GstCudaContext for one of our contexts.
+    fn new_object(&self, context: &Arc<Context>) -> Result<gst::Object> {
+        // SAFETY: the object keeps the context alive, under a key that only holds that type.
+        let object = unsafe {
+            let object: Option<gst::Object> =
+                from_glib_full((self.new_wrapped)(context.raw(), context.device_id() as i32));
+            object.inspect(|object| object.set_qdata(*WRAPPED, context.clone()))
+        };
+        object.ok_or_else(|| Error::Failed("libgstcuda cannot wrap the CUDA context".into()))
+    }
+
     /// Wraps one of our contexts. Its encoders compare the objects, so each context gets only one.
     pub fn publish(&'static self, context: Arc<Context>) -> Result<Arc<Gpu>> {
-        self.gpu(
-            |gpu| Arc::ptr_eq(&gpu.context, &context),
-            || {
-                // SAFETY: the object keeps the context alive, under a key that only holds that type.
-                let object = unsafe {
-                    let object: Option<gst::Object> =
-                        from_glib_full((self.new_wrapped)(context.raw(), context.device_id() as i32));
-                    object.inspect(|object| object.set_qdata(*WRAPPED, context.clone()))
-                };
-                Ok((
-                    context.clone(),
-                    object.ok_or_else(|| Error::Failed("libgstcuda cannot wrap the CUDA context".into()))?,
-                ))
-            },
-        )
+        self.gpu(|gpu| Arc::ptr_eq(&gpu.context, &context), || Ok((context.clone(), self.new_object(&context)?)))
     }
 
     /// The context of a memory, if that is of its type.
@@ -168,9 +171,38 @@ impl Nvcodec {
     }
 }
 
+/// A reference to a GstCudaStream.
+struct StreamObject(*mut c_void);
+
+// SAFETY: it is immutable, and its reference count is atomic.
+unsafe impl Send for StreamObject {}
+// SAFETY: as above.
+unsafe impl Sync for StreamObject {}
+
+impl Drop for StreamObject {
+    fn drop(&mut self) {
+        // SAFETY: it is a GstMiniObject, and the reference is ours.
+        unsafe { gst::ffi::gst_mini_object_unref(self.0.cast()) };
+    }
+}
+
 struct Shared {
     library: &'static Nvcodec,
+    context: Arc<Context>,
     object: gst::Object,
+    twin: Mutex<Option<gst::Object>>,
+}
+
+impl Shared {
+    /// A second object for the context, for frames with rows between their planes. Its encoders would
+    /// take those rows for picture, but a frame of another context object they copy plane by plane.
+    /// Its converters refuse memory of another type, and take this in place.
+    fn twin(&self) -> Result<gst::Object> {
+        match &mut *self.twin.lock() {
+            Some(twin) => Ok(twin.clone()),
+            none => Ok(none.insert(self.library.new_object(&self.context)?).clone()),
+        }
+    }
 }
 
 impl Library for Shared {
@@ -187,24 +219,45 @@ impl Library for Shared {
         }
     }
 
-    fn wrap(&self, info: &VideoInfo, address: u64) -> Result<gst::Memory> {
-        /// Without a function to call, the library would free the pointer.
-        unsafe extern "C" fn keep(_: *mut c_void) {}
-        let (allocator, context, raw_info) =
-            (self.library.allocator.as_ptr(), self.object.as_ptr(), info.to_glib_none().0);
+    fn new_stream(&self) -> Result<Option<LibraryStream>> {
+        let Generation::Later { stream_new, stream_handle, .. } = self.library.generation else { return Ok(None) };
+        // SAFETY: the context object is alive, and the stream's handle lives as long as its object.
+        unsafe {
+            let object = stream_new(self.object.as_ptr());
+            if object.is_null() {
+                return Err(Error::Failed("libgstcuda cannot create a stream".into()));
+            }
+            let stream = Stream::borrowed(&self.context, stream_handle(object));
+            Ok(Some(LibraryStream { stream, object: Box::new(StreamObject(object)) }))
+        }
+    }
+
+    fn wrap(
+        &self,
+        info: &VideoInfo,
+        address: u64,
+        stream: Option<&LibraryStream>,
+        owner: Owner,
+    ) -> Result<gst::Memory> {
+        let twin = (!Layout::of(info)?.is_contiguous()).then(|| self.twin()).transpose()?;
+        let stream = stream.filter(|_| twin.is_none()).and_then(|stream| stream.object.downcast_ref::<StreamObject>());
+        let (allocator, raw_info) = (self.library.allocator.as_ptr(), info.to_glib_none().0);
+        let context = twin.as_ref().unwrap_or(&self.object).as_ptr();
         // SAFETY: the arguments are alive, and the new memory has no other user.
         let memory: Option<gst::Memory> = unsafe {
             from_glib_full(match self.library.generation {
+                // The library calls the function in place of freeing the address.
                 Generation::Later { alloc_wrapped, .. } => alloc_wrapped(
                     allocator,
                     context,
-                    std::ptr::null_mut(),
+                    stream.map_or(std::ptr::null_mut(), |stream| stream.0),
                     raw_info,
                     address,
-                    std::ptr::null_mut(),
-                    Some(keep),
+                    Box::into_raw(Box::new(owner)).cast(),
+                    Some(allocator::release::<Owner>),
                 ),
                 // Its elements get the pointer from a map, which is ours, so one pixel will do as a shell.
+                // They keep nothing of it past the frame, and so need no `owner`.
                 Generation::First { alloc } => {
                     let pixel = VideoInfo::builder(gst_video::VideoFormat::Rgba, 1, 1).build()?;
                     let memory = alloc(allocator, context, pixel.to_glib_none().0);
@@ -246,11 +299,11 @@ impl Library for Shared {
                 }
             };
             drop(attaching);
-            // Memory with no stream is complete when it is pushed.
-            if let Generation::Later { memory_stream, stream_handle, .. } = library.generation
-                && let Some(stream) = memory_stream(raw).as_mut()
-            {
-                surface.release(&Stream::borrowed(&surface.context, stream_handle(stream)).mark()?, true);
+            // In 1.22 every producer waits before it pushes. Later, a decoder that has no stream hands out
+            // its surfaces with work still on the default stream, whose handle is null too.
+            if let Generation::Later { memory_stream, stream_handle, .. } = library.generation {
+                let stream = memory_stream(raw).as_mut().map_or(std::ptr::null_mut(), |stream| stream_handle(stream));
+                surface.release(&Stream::borrowed(&surface.context, stream).mark()?, true)?;
             }
             Ok(Some(surface))
         }

@@ -15,7 +15,8 @@ use gst::prelude::*;
 use gst::subclass::prelude::*;
 use gst_video::VideoInfo;
 
-use super::{Gpu, MAP_CUDA, Observer, Result, Surface, guarded, submit};
+use super::watch::Watcher;
+use super::{Gpu, MAP_CUDA, Observer, Result, StreamSlot, Surface, guarded, submit};
 use crate::cuda::Stream;
 
 /// What a GstMemory of ours stands for.
@@ -25,6 +26,7 @@ pub struct Allocation {
     pub gpu: Arc<Gpu>,
     /// Set for a device frame in the pitched layout, which other libraries can take.
     pub info: Option<Arc<VideoInfo>>,
+    pub stream: StreamSlot,
     pub observer: Option<Arc<dyn Observer>>,
 }
 
@@ -39,20 +41,25 @@ impl Drop for Installed {
     }
 }
 
+/// What is attached to a memory of the library's type.
+struct Attached {
+    allocation: Installed,
+    /// For the surface, from the memory's first device map on.
+    watcher: Option<Watcher>,
+}
+
+impl Drop for Attached {
+    fn drop(&mut self) {
+        if let Some((allocation, watcher)) = self.allocation.0.as_ref().zip(self.watcher.take()) {
+            allocation.surface.unwatch(&watcher);
+        }
+    }
+}
+
 #[repr(C)]
 struct Memory {
     base: GstMemory,
     allocation: Installed,
-}
-
-/// # Safety
-/// `boxed` is from `Box::into_raw`, and is not used again.
-unsafe fn unbox<T>(boxed: *mut T) {
-    guarded(|| {
-        // SAFETY: the caller's promise.
-        drop(unsafe { Box::from_raw(boxed) });
-        Some(())
-    });
 }
 
 mod imp {
@@ -80,7 +87,7 @@ mod imp {
 
         unsafe fn free(&self, memory: *mut GstMemory) {
             // SAFETY: as above; its last reference is gone.
-            unsafe { unbox(memory.cast::<Memory>()) };
+            unsafe { release::<Memory>(memory.cast()) };
         }
     }
 }
@@ -118,12 +125,20 @@ pub unsafe fn hook(allocator: &gst::Allocator) {
     raw.object.flags |= gst::ffi::GST_ALLOCATOR_FLAG_CUSTOM_ALLOC | gst::ffi::GST_OBJECT_FLAG_MAY_BE_LEAKED;
 }
 
+/// A GDestroyNotify for a box.
+///
+/// # Safety
+/// `boxed` is from `Box::<T>::into_raw`, and is not used again.
+pub unsafe extern "C" fn release<T>(boxed: *mut c_void) {
+    guarded(|| {
+        // SAFETY: the caller's promise.
+        drop(unsafe { Box::from_raw(boxed.cast::<T>()) });
+        Some(())
+    });
+}
+
 /// Ties `value` to a memory, to be dropped just before the memory is freed.
 pub fn attach<T: Send + Sync + 'static>(memory: &gst::MemoryRef, key: glib::Quark, value: T) {
-    unsafe extern "C" fn release<T>(value: *mut c_void) {
-        // SAFETY: the pointer is the box from below, and GStreamer calls this once.
-        unsafe { unbox(value.cast::<T>()) };
-    }
     let value = Box::into_raw(Box::new(value)).cast();
     // SAFETY: the memory is alive, and its data has a lock of its own.
     unsafe {
@@ -145,7 +160,7 @@ impl Allocation {
             if ALLOCATORS.iter().any(|allocator| allocator.as_ptr() == (*memory.as_ptr()).allocator) {
                 return (*memory.as_ptr().cast::<Memory>()).allocation.0.as_ref();
             }
-            attached::<Installed>(memory, *ATTACHED)?.0.as_ref()
+            attached::<Attached>(memory, *ATTACHED)?.allocation.0.as_ref()
         }
     }
 
@@ -154,8 +169,12 @@ impl Allocation {
             let size = self.surface.size;
             return Ok(self.plain(null_mut(), 0, size));
         };
-        let memory = library.wrap(info, self.surface.address)?;
-        attach(&memory, *ATTACHED, Installed(Some(self)));
+        // What is attached goes first, and an encoder's registration of the address only after that.
+        let (stream, owner) = (self.stream.get(&**library)?, Box::new(Installed(Some(self.clone()))));
+        let memory = library.wrap(info, self.surface.address, stream.as_deref(), owner)?;
+        // SAFETY: dropping `Attached` takes it off the surface.
+        let watcher = stream.map(|stream| unsafe { Watcher::new(&memory, stream) });
+        attach(&memory, *ATTACHED, Attached { allocation: Installed(Some(self)), watcher });
         Ok(memory)
     }
 
@@ -175,9 +194,13 @@ impl Allocation {
         result.inspect_err(|error| self.observer.iter().for_each(|observer| observer.failed(operation, error))).ok()
     }
 
-    fn map(&self, flags: u32) -> Result<u64> {
+    fn map(&self, memory: &gst::MemoryRef, flags: u32) -> Result<u64> {
         let writing = flags & gst::ffi::GST_MAP_WRITE != 0;
         if self.is_device_map(flags) {
+            // SAFETY: `into_memory` alone uses the key, once a memory.
+            if let Some(Attached { watcher: Some(watcher), .. }) = unsafe { attached(memory, *ATTACHED) } {
+                self.surface.watch(watcher);
+            }
             return Ok(self.surface.map_on_device(writing)?);
         }
         let (address, downloaded) = self.surface.map_on_host(flags & gst::ffi::GST_MAP_READ != 0, writing)?;
@@ -216,7 +239,8 @@ fn region(memory: &gst::MemoryRef, offset: isize, size: isize) -> Option<(usize,
 unsafe extern "C" fn map(memory: *mut GstMemory, info: *mut GstMapInfo, _: usize) -> *mut c_void {
     // SAFETY: GStreamer passes a live memory and its map's description.
     let (memory, flags) = unsafe { (gst::MemoryRef::from_ptr(memory), (*info).flags) };
-    let address = guarded(|| Allocation::of(memory).and_then(|own| own.reported("map a frame", own.map(flags))));
+    let address =
+        guarded(|| Allocation::of(memory).and_then(|own| own.reported("map a frame", own.map(memory, flags))));
     address.unwrap_or(0) as *mut c_void
 }
 
@@ -225,10 +249,12 @@ unsafe extern "C" fn unmap(memory: *mut GstMemory, info: *mut GstMapInfo) {
     let (memory, flags) = unsafe { (gst::MemoryRef::from_ptr(memory), (*info).flags) };
     guarded(|| {
         let (own, wrote) = (Allocation::of(memory)?, flags & gst::ffi::GST_MAP_WRITE != 0);
-        if own.is_device_map(flags) {
-            return own.reported("unmap a frame", own.surface.unmap_on_device(wrote).map_err(Into::into));
-        }
-        wrote.then(|| own.surface.written_on_host())
+        let ended = match own.is_device_map(flags) {
+            true => own.surface.unmap_on_device(wrote),
+            false if wrote => own.surface.written_on_host(),
+            false => Ok(()),
+        };
+        own.reported("unmap a frame", ended.map_err(Into::into))
     });
 }
 

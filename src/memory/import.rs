@@ -11,7 +11,7 @@ use gst_video::VideoInfo;
 use parking_lot::Mutex;
 
 use super::allocator::{self, Allocation};
-use super::{Gpu, Observer, Result, Surface, guarded};
+use super::{Gpu, Observer, Result, StreamSlot, Surface, guarded};
 use crate::video::media::layout::Planes;
 
 /// Any thread may use it.
@@ -74,6 +74,8 @@ impl ImportedFrame {
             surface: surface.clone(),
             gpu: gpu.clone(),
             info: info.clone().filter(|info| surfaces.len() == 1 && suits_nvcodec(surface, info)),
+            // We queue no writes for an owner that knows nothing of our fences.
+            stream: if surface.lent { gpu.stream.clone() } else { StreamSlot::default() },
             observer: observer.clone(),
         };
         ImportedFrame { spare: Mutex::default(), allocations: surfaces.iter().map(allocation).collect(), info }

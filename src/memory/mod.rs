@@ -7,6 +7,7 @@ mod import;
 mod pool;
 mod staging;
 mod surface;
+mod watch;
 
 use std::sync::Arc;
 
@@ -15,8 +16,9 @@ pub use import::ImportedFrame;
 pub use pool::{ActivePool, Kind, Pool, keep_meta};
 pub use staging::Stager;
 pub use surface::{Surface, submit};
+pub use watch::{LibraryStream, StreamSlot};
 
-use crate::cuda::{self, Context};
+use crate::cuda::{self, Context, Owner};
 use crate::kernels;
 use crate::video::Refusal;
 
@@ -74,8 +76,17 @@ pub trait Library: Send + Sync {
     fn context(&self) -> &gst::Object;
     /// The same, as a value of the object's own type.
     fn context_value(&self) -> gst::glib::SendValue;
+    /// A stream for its memories to have. `None` if they have none, and so are mapped for each frame.
+    fn new_stream(&self) -> Result<Option<LibraryStream>>;
     /// A memory of its type for the frame at `address`, from an allocator with [`allocator::hook`]s.
-    fn wrap(&self, info: &gst_video::VideoInfo, address: u64) -> Result<gst::Memory>;
+    /// `owner` is kept until the library has let go of all that it made of the address.
+    fn wrap(
+        &self,
+        info: &gst_video::VideoInfo,
+        address: u64,
+        stream: Option<&LibraryStream>,
+        owner: Owner,
+    ) -> Result<gst::Memory>;
     /// The surface of a memory that it allocated, with the work that writes it.
     fn adopt(&self, memory: &gst::MemoryRef) -> Result<Option<Arc<Surface>>>;
 }
@@ -84,6 +95,14 @@ pub trait Library: Send + Sync {
 pub struct Gpu {
     pub context: Arc<Context>,
     pub library: Option<Box<dyn Library>>,
+    /// For the memories that their producer does not write again.
+    stream: StreamSlot,
+}
+
+impl Gpu {
+    pub fn new(context: Arc<Context>, library: Option<Box<dyn Library>>) -> Arc<Self> {
+        Arc::new(Gpu { context, library, stream: StreamSlot::default() })
+    }
 }
 
 /// Runs a callback that C called. A panic must not cross back, so it counts as a failure.

@@ -14,7 +14,7 @@ use gst_video::{VideoInfo, VideoMeta};
 use parking_lot::Mutex;
 
 use super::allocator::Allocation;
-use super::{Error, Gpu, Observer, Result, Surface, guarded};
+use super::{Error, Gpu, Observer, Result, StreamSlot, Surface, guarded};
 use crate::log::CAT;
 use crate::video::Refusal;
 use crate::video::media::layout::Shape;
@@ -50,6 +50,7 @@ pub enum Kind {
 struct Origin {
     kind: Kind,
     gpu: Arc<Gpu>,
+    stream: StreamSlot,
     observer: Arc<dyn Observer>,
 }
 
@@ -102,8 +103,8 @@ impl Recipe {
             Kind::Device => (Surface::device(context, whole)?, self.info.clone()),
             Kind::Pinned => (Surface::pinned(context, whole)?, None),
         };
-        let memory = Allocation { surface, gpu: origin.gpu.clone(), info, observer: Some(origin.observer.clone()) }
-            .into_memory()?;
+        let (gpu, stream, observer) = (origin.gpu.clone(), origin.stream.clone(), Some(origin.observer.clone()));
+        let memory = Allocation { surface, gpu, info, stream, observer }.into_memory()?;
         let mut buffer = gst::Buffer::new();
         let writable = buffer.make_mut();
         writable.append_memory(memory);
@@ -175,6 +176,15 @@ mod imp {
             started
         }
 
+        fn acquire_buffer(
+            &self,
+            params: Option<&gst::BufferPoolAcquireParams>,
+        ) -> std::result::Result<gst::Buffer, gst::FlowError> {
+            let buffer = self.parent_acquire_buffer(params)?;
+            buffer.iter_memories().filter_map(Allocation::of).for_each(|own| own.surface.discard());
+            Ok(buffer)
+        }
+
         fn reset_buffer(&self, buffer: &mut gst::BufferRef) {
             let pool_kept = |buffer: &mut gst::BufferRef, pooled: bool| {
                 for mut meta in buffer.iter_meta_mut::<gst::Meta>() {
@@ -214,7 +224,12 @@ glib::wrapper! {
 impl Pool {
     pub fn new(kind: Kind, gpu: &Arc<Gpu>, observer: &Arc<dyn Observer>) -> Self {
         let pool: Pool = glib::Object::new();
-        pool.imp().origin.get_or_init(|| Origin { kind, gpu: gpu.clone(), observer: observer.clone() });
+        pool.imp().origin.get_or_init(|| Origin {
+            kind,
+            gpu: gpu.clone(),
+            stream: StreamSlot::default(),
+            observer: observer.clone(),
+        });
         pool
     }
 

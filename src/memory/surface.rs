@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::watch::Watcher;
 use crate::cuda::{
     Context, DeviceMemory, Fence, Owner, PinnedMemory, Place, Result, Rows, Stream, Texture, TextureShape,
     VirtualMemory, cleanup,
@@ -28,6 +29,9 @@ struct State {
     reads: Vec<Fence>,
     mirror: Option<Mirror>,
     textures: Vec<(TextureShape, Texture)>,
+    watchers: Vec<Watcher>,
+    /// Nothing has been written since it left its pool, so its bytes mean nothing.
+    fresh: bool,
 }
 
 impl State {
@@ -138,18 +142,38 @@ impl Surface {
     }
 
     /// Notes work that followed [`Surface::acquire`].
-    pub fn release(&self, fence: &Fence, wrote: bool) {
+    pub fn release(&self, fence: &Fence, wrote: bool) -> Result<()> {
         let mut state = self.state.lock();
         if wrote {
             state.reads.clear();
             state.write = Some(fence.clone());
             state.mirror.iter_mut().for_each(|mirror| mirror.current = false);
+            state.fresh = false;
+            state.watchers.iter().try_for_each(|watcher| watcher.announce(fence))
         } else {
             // Readers that come and go must not pile up on a frame that is never written again.
             let crowded = state.reads.len() >= 64;
             state.reads.retain(|read| !(fence.covers(read) || (crowded && read.is_done() == Ok(true))));
             state.reads.push(fence.clone());
+            Ok(())
         }
+    }
+
+    /// Tells `watcher` of each later write.
+    pub(super) fn watch(&self, watcher: &Watcher) {
+        let watchers = &mut self.state.lock().watchers;
+        if !watchers.iter().any(|known| known.is(watcher)) {
+            watchers.push(watcher.clone());
+        }
+    }
+
+    pub(super) fn unwatch(&self, watcher: &Watcher) {
+        self.state.lock().watchers.retain(|known| !known.is(watcher));
+    }
+
+    /// Notes that the bytes need not be kept for the next writer.
+    pub(super) fn discard(&self) {
+        self.state.lock().fresh = true;
     }
 
     /// Whether work on `stream` may still be writing it.
@@ -174,6 +198,8 @@ impl Surface {
         if !self.on_device {
             return self.sync(writing).map(|()| (self.address, false));
         }
+        // A writer may leave any byte as it is, and all of them go back to the device.
+        let reading = reading || !self.state.lock().fresh;
         if reading {
             self.sync(false)?;
         }
@@ -200,12 +226,18 @@ impl Surface {
         }
         mirror.current = true;
         mirror.dirty |= writing;
-        Ok((mirror.memory.address(), downloads))
+        let address = mirror.memory.address();
+        state.fresh &= !writing;
+        Ok((address, downloads))
     }
 
-    /// Ends a CPU write. The upload waits until the device needs the bytes.
-    pub fn written_on_host(&self) {
-        self.state.lock().mirror.iter_mut().for_each(|mirror| mirror.dirty = true);
+    /// Ends a CPU write. The upload waits until the device needs the bytes, unless a watcher would not ask.
+    pub fn written_on_host(&self) -> Result<()> {
+        let mut state = self.state.lock();
+        state.mirror.iter_mut().for_each(|mirror| mirror.dirty = true);
+        let watched = !state.watchers.is_empty();
+        drop(state);
+        if watched { self.map_on_device(false).map(drop) } else { Ok(()) }
     }
 
     /// Notes a finished write by the memory's owner.
@@ -225,8 +257,7 @@ impl Surface {
     /// Ends a device map. Whatever was queued on the default stream, or on a stream that is ordered
     /// with it as nvcodec's are, counts as work on the surface.
     pub fn unmap_on_device(&self, wrote: bool) -> Result<()> {
-        self.release(&Stream::legacy(&self.context).mark()?, wrote);
-        Ok(())
+        self.release(&Stream::legacy(&self.context).mark()?, wrote)
     }
 
     pub fn texture(&self, shape: &TextureShape) -> Result<u64> {
@@ -265,6 +296,6 @@ pub fn submit<'a, T, E: From<crate::cuda::Error>>(
     let result = work();
     // Work that failed may have queued a part of itself.
     let fence = stream.fence();
-    uses.for_each(|(surface, wrote)| surface.release(&fence, wrote));
-    Ok((result?, fence))
+    let released = uses.map(|(surface, wrote)| surface.release(&fence, wrote)).fold(Ok(()), Result::and);
+    Ok((result?, released.map(|()| fence)?))
 }

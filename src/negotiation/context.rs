@@ -28,7 +28,7 @@ fn context_type() -> &'static str {
 pub fn publish(context: Arc<Context>) -> Result<Arc<Gpu>> {
     match nvcodec::library() {
         Some(library) => library.publish(context),
-        None => Ok(Arc::new(Gpu { context, library: None })),
+        None => Ok(Gpu::new(context, None)),
     }
 }
 

@@ -8,6 +8,8 @@ mod input;
 mod output;
 mod queue;
 mod stats;
+#[cfg(test)]
+mod tests;
 
 pub use binding::DeviceBinding;
 pub use output::OutputPool;

@@ -12,6 +12,7 @@ use gst::prelude::*;
 use gstrscuda::api::Context;
 use gstrscuda::api::external::{Export, Memory, Region, Semaphore, SemaphoreKind};
 
+use crate::interop::encoder::Encoder;
 use crate::support::{self, Chain, Frame, Layout, caps};
 
 const KINDS: [SemaphoreKind; 2] = [SemaphoreKind::Binary, SemaphoreKind::Timeline];
@@ -111,6 +112,33 @@ fn linear_memory_is_read_between_its_semaphores() {
         let file = file(OFFSET + layout.size as u64);
         let memory = Memory::linear(&context, region(&file), &input, &planes).unwrap();
         convert_drawings(&context, &file, &memory, &input, &layout);
+    }
+}
+
+#[test]
+fn the_encoder_gets_each_drawing_with_or_without_rows_between_the_planes() {
+    let Some((context, mut encoder)) = simulated().and_then(|context| Some((context, Encoder::new()?))) else { return };
+    let (input, mut rng) = (caps::device("NV12", 64, 30), support::rng());
+    for (rows, copies) in [(30, 0), (32, 3)] {
+        let (offsets, size) = (vec![0, 64 * rows], 64 * (rows + 15));
+        let layout = Layout { offsets, strides: vec![64; 2], size, memory_per_plane: false };
+        let (file, ready) = (file(OFFSET + size as u64), Signal::new(&context, SemaphoreKind::Timeline));
+        let memory = Memory::linear(&context, region(&file), &input, &[(0, 64), (64 * rows, 64)]).unwrap();
+        for turn in 1..=3 {
+            let drawing = Frame::noise(&caps::info(&input), &mut rng).with_layout(layout.clone(), &mut rng);
+            let buffer = memory.frame(Some((&ready.ours, turn)), None).unwrap();
+            // nvcodec's converters take nothing else.
+            assert!(crate::interop::libgstcuda::is_cuda_memory(buffer.peek_memory(0)));
+            std::thread::scope(|scope| {
+                scope.spawn(|| {
+                    dawdle();
+                    file.write_all_at(&drawing.bytes, OFFSET).unwrap();
+                    ready.signal(turn);
+                });
+                encoder.encode(&buffer, &input).assert_same_picture(&drawing, &format!("{rows} rows, turn {turn}"));
+            });
+        }
+        assert_eq!(encoder.copies, copies);
     }
 }
 

@@ -6,7 +6,7 @@ use std::ptr::{null, null_mut};
 
 use gst::ffi::{GST_MAP_WRITE, GstMapFlags};
 use gst::glib::ffi::{GError, gboolean};
-use gst::glib::translate::IntoGlib;
+use gst::glib::translate::{IntoGlib, from_glib_none};
 
 use super::{reporting, required};
 use crate::api::{Frame, Plane, entered, exported};
@@ -22,7 +22,9 @@ unsafe extern "C" fn gst_rs_cuda_frame_new(
     unsafe {
         reporting(error, || {
             let (buffer, caps) = (required("buffer", buffer)?, required("caps", caps)?);
-            entered(|| Frame::new(buffer, caps, flags & GST_MAP_WRITE != 0)).map(Box::new)
+            let mut frame = Box::new(entered(|| Frame::new(buffer, caps, flags & GST_MAP_WRITE != 0))?);
+            frame._reference = Some(from_glib_none(buffer.as_ptr()));
+            Ok(frame)
         })
     }
 }

@@ -3,6 +3,7 @@
 //! The interface for applications. In each `unsafe` call, the stream and the memory are the `App`'s.
 
 mod driver;
+mod holding;
 
 use std::sync::mpsc;
 

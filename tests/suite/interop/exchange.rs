@@ -80,6 +80,14 @@ fn a_late_producer_with_a_fixed_pool() {
     assert_stayed_on_the_device(&convert_theirs(&theirs, &theirs));
 }
 
+/// A decoder that has no stream hands its surfaces out so.
+#[test]
+fn a_late_producer_on_the_default_stream() {
+    let Some(mut theirs) = Theirs::new() else { return };
+    theirs.drop_stream();
+    assert_stayed_on_the_device(&convert_theirs(&theirs, &theirs));
+}
+
 #[test]
 fn frames_of_another_context_cross_on_the_device() {
     let Some((producer, application)) = Theirs::new().zip(Theirs::new()) else { return };

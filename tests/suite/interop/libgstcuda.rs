@@ -10,7 +10,7 @@ use gst::prelude::*;
 
 use crate::support::driver::sys;
 
-static LIBRARY: LazyLock<Option<libloading::Library>> =
+pub static LIBRARY: LazyLock<Option<libloading::Library>> =
     // SAFETY: it is never closed.
     LazyLock::new(|| unsafe { libloading::Library::new("libgstcuda-1.0.so.0") }.ok());
 
@@ -24,6 +24,7 @@ macro_rules! call {
         }
     };
 }
+pub(super) use call;
 
 #[repr(C)]
 struct CudaMemory {
@@ -91,8 +92,14 @@ impl Theirs {
         self.stream.and_then(handle).unwrap_or(std::ptr::null_mut())
     }
 
+    /// Makes it work on the default stream, and its memories have none.
+    pub fn drop_stream(&mut self) {
+        self.stream.take().and_then(|stream| call!(gst_cuda_stream_unref(stream => *mut c_void) -> ()));
+    }
+
+    /// Whether its producers may push a frame with work still queued, as they may from 1.24 on.
     pub fn has_streams(&self) -> bool {
-        self.stream.is_some()
+        call!(gst_cuda_create_user_token() -> i64).is_some()
     }
 
     /// Runs `work` with the context current.
@@ -123,6 +130,6 @@ impl Theirs {
 
 impl Drop for Theirs {
     fn drop(&mut self) {
-        self.stream.and_then(|stream| call!(gst_cuda_stream_unref(stream => *mut c_void) -> ()));
+        self.drop_stream();
     }
 }

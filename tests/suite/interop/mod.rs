@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Beside nvcodec and OpenGL.
 
+pub mod encoder;
+mod encoding;
 mod exchange;
 #[cfg(feature = "gl")]
 mod gl;
-mod libgstcuda;
+pub mod libgstcuda;
 mod names;
 mod nvcodec;
 

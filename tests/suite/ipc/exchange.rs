@@ -182,3 +182,23 @@ fn legacy_handles_within_one_process_get_advice() {
     sender.push(&Picture::small(0));
     End::receiver(&address.launch("rscudaipcsrc", "")).assert_complains("needs ipc-mode=mmap");
 }
+
+#[test]
+fn received_frames_reach_the_encoder_complete() {
+    for io_mode in ["copy", "import"] {
+        let Some(mut encoder) = crate::interop::encoder::Encoder::new() else { return };
+        let address = Address::new();
+        let sender = End::sender(&address.launch("rscudaipcsink", "ipc-mode=mmap"));
+        sender.push(&Picture::small(0));
+        let receiver = End::receiver(&address.launch("rscudaipcsrc", &format!("io-mode={io_mode}")));
+        for seed in 0..12 {
+            let sample = receiver.pull().unwrap();
+            let (buffer, caps) = (sample.buffer().unwrap(), sample.caps_owned().unwrap());
+            encoder.encode(buffer, &caps).assert_same_picture(&Picture::small(seed).frame(), io_mode);
+            encoder.delay_next_write(buffer, &caps);
+            drop(sample);
+            sender.push(&Picture::small(seed + 1));
+        }
+        assert_eq!(encoder.copies, 0);
+    }
+}

@@ -3,6 +3,7 @@
 //! Maps, copies and shares of device memory, and how long it lives.
 
 use gst::ffi::{GST_MAP_READ, GST_MAP_WRITE};
+use gst::prelude::*;
 use gst_video::VideoInfo;
 
 use super::raw::Picture;
@@ -66,16 +67,52 @@ fn each_side_sees_what_the_other_wrote() {
 }
 
 #[test]
-fn a_write_only_map_downloads_nothing() {
+fn a_write_only_map_keeps_the_bytes_that_it_leaves() {
     with_and_without_libgstcuda(|| {
-        let (chain, buffer, picture) = uploaded(&mut support::rng());
+        let (gpu, mut rng) = (Primary::enter(0), support::rng());
+        support::init_bare();
+        let (mut chain, info) = (uploader(&grey().0), grey().1);
+        // Past the pool's size, so that some have an old frame's copy on the host.
+        for round in 0..8 {
+            let mut picture = Picture::noise(&info, &mut rng);
+            let mut buffer = chain.process(picture.plain(&info));
+            if round % 2 == 1 {
+                rng.fill(&mut picture.0);
+                mapped(buffer.peek_memory(0), GST_MAP_WRITE | MAP_CUDA, |address| gpu.write(address, &picture.0));
+            }
+            for mut buffer in [buffer.copy_deep().unwrap(), std::mem::take(&mut buffer)] {
+                let mut picture = picture.clone();
+                picture.0[2000..2008].fill(7);
+                buffer.get_mut().unwrap().copy_from_slice(2000, &[7; 8]).unwrap();
+                assert_eq!(downloaded(&buffer), picture, "round {round}");
+            }
+        }
+    });
+}
+
+#[test]
+fn a_write_only_map_of_a_frame_fresh_from_its_pool_downloads_nothing() {
+    with_and_without_libgstcuda(|| {
+        support::init_bare();
+        let (host, info) = grey();
+        let (device, picture) = (caps::on_device(&host), Picture::noise(&info, &mut support::rng()));
+        let chain = Chain::new("rscudadownload name=download", &device, &host);
+        let pool = super::offered_pool(&chain, &device);
+        pool.set_active(true).unwrap();
+        for _ in 0..4 {
+            let frame = gstrscuda::api::Frame::writable(pool.acquire_buffer(None).unwrap().make_mut(), &device);
+            // SAFETY: null is the default stream. The frame then counts as written on the device.
+            unsafe { frame.unwrap().on_stream(std::ptr::null_mut(), |_| ()) }.unwrap();
+        }
+        let buffer = pool.acquire_buffer(None).unwrap();
         let copies = || sim::present().then(|| sim::calls("cuMemcpy2DAsync"));
         let before = copies();
         // SAFETY: the map is writable, and as large as the picture.
         let fill = |address| unsafe { (address as *mut u8).write_bytes(7, picture.0.len()) };
         mapped(buffer.peek_memory(0), GST_MAP_WRITE, fill).unwrap();
-        assert_eq!((copies(), stat(&chain.element("upload"), "cpu-maps")), (before, 0));
+        assert_eq!((copies(), stat(&chain.element("download"), "cpu-maps")), (before, 0));
         assert_eq!(downloaded(&buffer), Picture(vec![7; picture.0.len()]));
+        pool.set_active(false).unwrap();
     });
 }
 
