@@ -110,7 +110,7 @@ def compare(luma, chroma, antialias, floor):
         torch.cuda.synchronize()
         stats = pipeline.stats("batch")
     kernels = stats["gpu-time"] / stats["frames"] * STREAMS / 1000
-    paths = {name: stats[name] for name in ("direct", "texture", "separable")}
+    paths = {name: stats[name] for name in ("separable", "specialised")}
     print(f"antialias={antialias}")
     print(f"  cudatensor              {ours:8.1f} us a batch, {ours / floor:.1f} times the floor")
     print(f"    between its events    {kernels:8.1f} us, {kernels / floor:.1f} times the floor; {paths}")

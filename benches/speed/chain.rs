@@ -8,7 +8,7 @@ use gst::prelude::*;
 use parking_lot::Mutex;
 
 use crate::rows::{Picture, Row, Source};
-use crate::support::{Frame, caps};
+use crate::support::{self, Frame, caps};
 
 pub const RING: usize = 8;
 /// The sink keeps this many buffers, so that outputs leave the L2 cache.
@@ -223,9 +223,12 @@ impl Chain {
         }
     }
 
-    /// Until every buffer in use exists and has been mapped once.
+    /// Until every buffer in use exists and has been mapped once, and the kernel for this geometry has been compiled.
     pub fn warm_up(&mut self) {
-        (0..RING).for_each(|_| drop(self.run(1)));
+        for _ in 0..2 {
+            (0..RING).for_each(|_| drop(self.run(1)));
+            support::repeat_until("the end of compiling", || !support::is_compiling());
+        }
         self.run(2 * RING);
     }
 }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MPL-2.0
 //! A CUDA context, primary or borrowed, and what is kept for each one.
 
-use std::collections::HashMap;
 use std::ffi::c_void;
 use std::sync::{Arc, Weak};
 
@@ -9,18 +8,13 @@ use parking_lot::Mutex;
 
 use super::driver::{self, Raw, fetch, sys};
 use super::handle::Handle;
+use super::module_cache::{CachedModule, ModuleCache};
 use super::pool::Pool;
-use super::{Error, Module, Owner, Result, Stream};
-
-/// Beyond this many, the modules that nothing uses are unloaded.
-const CACHED_MODULES: usize = 256;
-
-/// A kernel's name and its constants.
-type Specialisation = (&'static str, Vec<u32>);
+use super::{Error, Owner, Result, Stream};
 
 pub struct Context {
     pub(super) handle: Arc<Handle>,
-    modules: Mutex<HashMap<Specialisation, Arc<Module>>>,
+    modules: ModuleCache,
     pub(super) pool: Mutex<Option<Arc<Pool>>>,
     utility: Mutex<Option<Arc<Stream>>>,
 }
@@ -28,7 +22,7 @@ pub struct Context {
 impl Context {
     fn new(raw: sys::CUcontext, device: sys::CUdevice, owner: Option<Owner>) -> Arc<Self> {
         let handle = Arc::new(Handle { raw: Raw(raw), device, spare_events: Mutex::default(), owner });
-        Arc::new(Context { handle, modules: Mutex::default(), pool: Mutex::default(), utility: Mutex::default() })
+        Arc::new(Context { handle, modules: ModuleCache::default(), pool: Mutex::default(), utility: Mutex::default() })
     }
 
     /// The device's primary context, which the CUDA runtime and so PyTorch and TensorRT also use.
@@ -97,23 +91,8 @@ impl Context {
         }
     }
 
-    /// The kernel `name` specialised with `constants`, loaded from `ptx()` the first time.
-    pub fn module<E: From<Error>>(
-        &self,
-        name: &'static str,
-        constants: &[u32],
-        ptx: impl FnOnce() -> std::result::Result<String, E>,
-    ) -> std::result::Result<Arc<Module>, E> {
-        let key = (name, constants.to_vec());
-        if let Some(module) = self.modules.lock().get(&key) {
-            return Ok(module.clone());
-        }
-        // Compiling takes a while, and other streams must not wait for it.
-        let module = Arc::new(Module::load(&self.handle, name, ptx()?)?);
-        let mut modules = self.modules.lock();
-        if modules.len() >= CACHED_MODULES {
-            modules.retain(|_, module| Arc::strong_count(module) > 1);
-        }
-        Ok(modules.entry(key).or_insert(module).clone())
+    /// The kernel `name` with these constants.
+    pub fn module(&self, name: &'static str, constants: &[u32]) -> Arc<CachedModule> {
+        self.modules.get(&self.handle, name, constants)
     }
 }

@@ -27,6 +27,20 @@ impl DeviceMemory {
 }
 
 impl Stream {
+    /// Queues a copy of `bytes`, which are read before this returns.
+    ///
+    /// # Safety
+    /// `address` is device memory with room for them, which lives until that is done.
+    pub unsafe fn send(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        // The driver puts this much pageable memory into the stream itself. With more it may wait for the stream.
+        const INLINE: usize = 64 << 10;
+        (address..).step_by(INLINE).zip(bytes.chunks(INLINE)).try_for_each(|(to, part)| {
+            // SAFETY: the caller's promise.
+            self.context
+                .with(|| unsafe { call!(cuMemcpyHtoDAsync_v2(to, part.as_ptr().cast(), part.len(), self.raw.0)) })
+        })
+    }
+
     /// Queues filling `size` bytes with zeros.
     ///
     /// # Safety
@@ -70,63 +84,5 @@ impl Drop for PinnedMemory {
     fn drop(&mut self) {
         // SAFETY: the allocation is ours.
         self.context.release(|| unsafe { call!(cuMemFreeHost(self.data.0)) });
-    }
-}
-
-/// A plane of texels that have `lanes` bytes each.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct TextureShape {
-    pub address: u64,
-    pub pitch: usize,
-    pub size: [u32; 2],
-    pub lanes: u32,
-}
-
-impl TextureShape {
-    /// Whether every GPU since Maxwell takes it.
-    pub fn is_valid(&self) -> bool {
-        self.address.is_multiple_of(512)
-            && self.pitch.is_multiple_of(32)
-            && self.pitch < 1 << 20
-            && matches!(self.lanes, 1 | 2 | 4)
-    }
-}
-
-/// Filters linearly, clamps at the edges, and gives each byte as a share of 255.
-pub struct Texture {
-    context: Arc<Handle>,
-    object: u64,
-}
-
-impl Texture {
-    pub fn new(context: &Context, shape: &TextureShape) -> Result<Self> {
-        // SAFETY: zero is a valid value of every field of these two, enums included.
-        let (mut resource, mut sampling): (sys::CUDA_RESOURCE_DESC, sys::CUDA_TEXTURE_DESC) =
-            unsafe { std::mem::zeroed() };
-        resource.resType = sys::CUresourcetype::CU_RESOURCE_TYPE_PITCH2D;
-        resource.res.pitch2D = sys::CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_4 {
-            devPtr: shape.address,
-            format: sys::CUarray_format::CU_AD_FORMAT_UNSIGNED_INT8,
-            numChannels: shape.lanes,
-            width: shape.size[0] as usize,
-            height: shape.size[1] as usize,
-            pitchInBytes: shape.pitch,
-        };
-        sampling.addressMode = [sys::CUaddress_mode::CU_TR_ADDRESS_MODE_CLAMP; 3];
-        sampling.filterMode = sys::CUfilter_mode::CU_TR_FILTER_MODE_LINEAR;
-        // SAFETY: the descriptions outlive the call, which does not touch the memory.
-        let make = || unsafe { fetch!(cuTexObjectCreate(&raw const resource, &raw const sampling, std::ptr::null())) };
-        context.handle.create(make, |context, object| Texture { context, object })
-    }
-
-    pub fn object(&self) -> u64 {
-        self.object
-    }
-}
-
-impl Drop for Texture {
-    fn drop(&mut self) {
-        // SAFETY: the texture is ours.
-        self.context.release(|| unsafe { call!(cuTexObjectDestroy(self.object)) });
     }
 }

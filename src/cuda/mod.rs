@@ -17,6 +17,7 @@ mod handle;
 mod inspect;
 mod memory;
 mod module;
+mod module_cache;
 mod pace;
 mod pool;
 mod scratch;
@@ -30,8 +31,9 @@ pub use external::{ExternalBuffer, ExternalImage, ExternalMemory, ExternalSemaph
 pub use fence::{Event, Fence};
 #[cfg(feature = "gl")]
 pub use graphics::GlBuffer;
-pub use memory::{DeviceMemory, PinnedMemory, Texture, TextureShape};
-pub use module::{Geometry, Module};
+pub use memory::{DeviceMemory, PinnedMemory};
+pub use module::{LaunchConfig, Module};
+pub use module_cache::CachedModule;
 pub use scratch::Scratch;
 pub use share::{IpcHandle, IpcMemory, VirtualMemory};
 pub use stream::Stream;

@@ -2,6 +2,7 @@
 //! A loaded kernel, and its launches.
 
 use std::ffi::c_void;
+use std::ptr::null_mut;
 use std::sync::Arc;
 
 use super::driver::{Raw, call, fetch, sys};
@@ -9,8 +10,8 @@ use super::handle::Handle;
 use super::{Result, Stream};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Geometry {
-    pub blocks: [u32; 2],
+pub struct LaunchConfig {
+    pub blocks: [u32; 3],
     pub threads: [u32; 2],
     pub shared_bytes: u32,
     /// The kernel may start while the one before it ends, and waits for that one itself before it writes.
@@ -24,15 +25,44 @@ pub struct Module {
     function: Raw<sys::CUfunc_st>,
 }
 
+/// Compiles PTX for the context's GPU.
+struct Linker<'a> {
+    context: &'a Handle,
+    raw: sys::CUlinkState,
+}
+
+impl Drop for Linker<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the state is ours, and its image is no longer in use.
+        self.context.release(|| unsafe { call!(cuLinkDestroy(self.raw)) });
+    }
+}
+
 impl Module {
-    pub(super) fn load(context: &Arc<Handle>, name: &str, mut ptx: String) -> Result<Self> {
+    /// While `cuModuleLoadData` compiles PTX, every launch and wait in the process stands still. The linker stops nobody.
+    pub(super) fn compile(context: &Arc<Handle>, name: &str, mut ptx: String) -> Result<Self> {
         ptx.push('\0');
-        let name = format!("{name}\0");
-        let mut module = context.create(
-            // SAFETY: the text ends in a zero.
-            || unsafe { fetch!(cuModuleLoadData(ptx.as_ptr().cast())) },
-            |context, raw| Module { context, raw: Raw(raw), function: Raw(std::ptr::null_mut()) },
-        )?;
+        let (name, kind) = (format!("{name}\0"), sys::CUjitInputType::CU_JIT_INPUT_PTX);
+        // SAFETY: both texts end in a zero, and the image lives as long as the linker.
+        let mut module = context.with(|| unsafe {
+            let mut raw = null_mut();
+            call!(cuLinkCreate_v2(0, null_mut(), null_mut(), &raw mut raw))?;
+            let (linker, mut image, mut size) = (Linker { context, raw }, null_mut(), 0);
+            let text = ptx.as_mut_ptr().cast();
+            call!(cuLinkAddData_v2(
+                linker.raw,
+                kind,
+                text,
+                ptx.len(),
+                name.as_ptr().cast(),
+                0,
+                null_mut(),
+                null_mut()
+            ))?;
+            call!(cuLinkComplete(linker.raw, &raw mut image, &raw mut size))?;
+            let raw = Raw(fetch!(cuModuleLoadData(image.cast_const()))?);
+            Ok(Module { context: context.clone(), raw, function: Raw(null_mut()) })
+        })?;
         // SAFETY: the module is alive and the name ends in a zero.
         module.function =
             Raw(context.with(|| unsafe { fetch!(cuModuleGetFunction(module.raw.0, name.as_ptr().cast())) })?);
@@ -41,8 +71,8 @@ impl Module {
 
     /// # Safety
     /// `P` is the kernel's parameter, and all that the kernel touches lives until it has run.
-    pub unsafe fn launch<P>(&self, stream: &Stream, geometry: &Geometry, parameter: &P) -> Result<()> {
-        let Geometry { blocks: [across, down], threads: [x, y], shared_bytes, overlaps } = *geometry;
+    pub unsafe fn launch<P>(&self, stream: &Stream, config: &LaunchConfig, parameter: &P) -> Result<()> {
+        let LaunchConfig { blocks: [across, down, deep], threads: [x, y], shared_bytes, overlaps } = *config;
         let mut arguments = [std::ptr::from_ref(parameter) as *mut c_void];
         if overlaps {
             // SAFETY: zero is a valid value of every field.
@@ -52,7 +82,7 @@ impl Module {
             let config = sys::CUlaunchConfig {
                 gridDimX: across,
                 gridDimY: down,
-                gridDimZ: 1,
+                gridDimZ: deep,
                 blockDimX: x,
                 blockDimY: y,
                 blockDimZ: 1,
@@ -63,12 +93,7 @@ impl Module {
             };
             // SAFETY: as below.
             return self.context.with(|| unsafe {
-                call!(cuLaunchKernelEx(
-                    &raw const config,
-                    self.function.0,
-                    arguments.as_mut_ptr(),
-                    std::ptr::null_mut()
-                ))
+                call!(cuLaunchKernelEx(&raw const config, self.function.0, arguments.as_mut_ptr(), null_mut()))
             });
         }
         // SAFETY: the caller's promise. The driver copies the parameter before it returns.
@@ -77,14 +102,14 @@ impl Module {
                 self.function.0,
                 across,
                 down,
-                1,
+                deep,
                 x,
                 y,
                 1,
                 shared_bytes,
                 stream.raw.0,
                 arguments.as_mut_ptr(),
-                std::ptr::null_mut()
+                null_mut()
             ))
         })
     }

@@ -58,16 +58,6 @@ impl Scratch {
         })
     }
 
-    pub fn holding(context: &Context, stream: &Arc<Stream>, words: &[u32]) -> Result<Self> {
-        let size = size_of_val(words);
-        let scratch = Self::new(context, stream, size)?;
-        // SAFETY: both sides have `size` bytes, and a pageable source is read before the call returns.
-        context.handle.with(|| unsafe {
-            call!(cuMemcpyHtoDAsync_v2(scratch.address, words.as_ptr().cast(), size, stream.raw.0))
-        })?;
-        Ok(scratch)
-    }
-
     pub fn address(&self) -> u64 {
         self.address
     }

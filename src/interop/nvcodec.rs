@@ -65,7 +65,7 @@ static NVCODEC: LazyLock<Option<Nvcodec>> = LazyLock::new(|| {
 
 /// On a context object that we made: our context, which it does not own.
 static WRAPPED: LazyLock<glib::Quark> = LazyLock::new(|| glib::Quark::from_str("GstRsCudaContext"));
-/// On a memory that it made: the surface, which caches textures.
+/// On a memory that it made: its surface.
 static ADOPTED: LazyLock<glib::Quark> = LazyLock::new(|| glib::Quark::from_str("GstRsCudaSurface"));
 
 pub fn library() -> Option<&'static Nvcodec> {

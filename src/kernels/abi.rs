@@ -3,8 +3,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Setting;
-use crate::video::job::plan::{Dither, Step};
+use crate::video::job::{Dither, operations};
+use crate::video::media::Picture;
 use crate::video::media::colour::Affine;
 use crate::video::media::format::{self, ALPHA, CHANNELS, Format};
 use crate::video::media::light::{self, Curve, ToneMapping};
@@ -12,9 +12,6 @@ use crate::video::media::light::{self, Curve, ToneMapping};
 /// The scale of the weights that meet integer samples, and the unit of the sums: see `weigh`.
 pub const WEIGHT_SCALE: f64 = (1u128 << 126) as f64;
 const SUM_UNIT: f64 = 1.0 / (1 << 23) as f64;
-
-/// Something for each grid of the output and each class of source channel.
-pub type Passes<T> = [[T; 2]; 2];
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
@@ -27,6 +24,7 @@ pub struct Channel {
     closes: u32,
     pub cell_bytes: u32,
     pub access: u32,
+    filler: u32,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -69,6 +67,7 @@ impl Packing {
                 closes: mates().all(|(other, _)| other <= c).into(),
                 cell_bytes,
                 access: access(cell_bytes, alignment),
+                filler: format.filler(),
             };
         }
         packing
@@ -145,93 +144,88 @@ fn narrow(matrix: &Affine) -> [[f32; 4]; 3] {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Conversion {
-    pub source: Packing,
-    pub target: Packing,
-    needs: [u32; 2],
+struct Operations {
     matrix: [[f32; 4]; 3],
     light: Light,
     after_light: [[f32; 4]; 3],
     alpha_scale: f32,
-    premultiplies: u32,
     black: [f32; 3],
-    floats: u32,
-    gain: [f32; 3],
-    bias: [f32; 3],
-    dither: [f32; 3],
-    bordered: u32,
-    overlaps: u32,
 }
 
-impl Conversion {
-    pub fn new(step: &Step, cell_width: u32, setting: &Setting) -> Self {
-        let (source, target) = (&step.source, &step.target);
-        let share = [0, 1, 2].map(|c| target.format.channels[c].largest().recip());
-        let matrix = Affine::scaling([SUM_UNIT.recip(); 3]).then(&step.recolour.matrix);
-        let (matrix, light, after_light) = match &step.recolour.light {
-            Some((light, after)) => (matrix, light.into(), after.then(&Affine::scaling(share))),
-            None => (matrix.then(&Affine::scaling(share)), Light::default(), Affine::IDENTITY),
+/// One step of each colour channel, as a share of its largest code.
+fn steps(format: &Format) -> [f64; 3] {
+    [0, 1, 2].map(|c| format.channels[c].largest().recip())
+}
+
+impl Operations {
+    fn new(operations: &operations::Operations, [source, target]: [&Picture; 2]) -> Self {
+        let shares = Affine::scaling(steps(&target.format));
+        let matrix = Affine::scaling([SUM_UNIT.recip(); 3]).then(&operations.recolour.matrix);
+        let (matrix, light, after_light) = match &operations.recolour.light {
+            Some((light, after)) => (matrix, light.into(), after.then(&shares)),
+            None => (matrix.then(&shares), Light::default(), Affine::IDENTITY),
         };
-        let dithers = step.options.dither == Dither::Bayer && target.floats.is_none();
-        let black = source.colour.encode(&source.format).apply([0.0; 3]);
-        Conversion {
-            source: Packing::new(&source.format, cell_width, 16),
-            target: Packing::new(&target.format, cell_width, setting.target_alignment),
-            needs: step.needs(),
+        let alpha_scale = (SUM_UNIT * source.format.channels[ALPHA].largest()).recip();
+        Operations {
             matrix: narrow(&matrix),
             light,
             after_light: narrow(&after_light),
-            alpha_scale: (SUM_UNIT * source.format.channels[ALPHA].largest()).recip() as f32,
-            premultiplies: step.premultiplies().into(),
-            black: black.map(|code| (code * SUM_UNIT) as f32),
-            floats: target.floats.is_some().into(),
-            gain: target.floats.map(|floats| floats.gain.map(|k| k as f32)).unwrap_or_default(),
-            bias: target.floats.map(|floats| floats.bias.map(|k| k as f32)).unwrap_or_default(),
-            dither: share.map(|step| if dithers { (step / 64.0) as f32 } else { 0.0 }),
-            bordered: step.has_borders().into(),
-            overlaps: setting.overlaps.into(),
+            alpha_scale: if operations.takes_alpha { alpha_scale as f32 } else { 0.0 },
+            black: source.colour.encode(&source.format).apply([0.0; 3]).map(|code| (code * SUM_UNIT) as f32),
         }
     }
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Rounding {
+    floats: u32,
+    gain: [f32; 3],
+    bias: [f32; 3],
+    dither: [f32; 3],
+}
+
+impl Rounding {
+    fn new(target: &Picture, dither: Dither) -> Self {
+        let dithers = dither == Dither::Bayer && target.floats.is_none();
+        Rounding {
+            floats: target.floats.is_some().into(),
+            gain: target.floats.map(|floats| floats.gain.map(|k| k as f32)).unwrap_or_default(),
+            bias: target.floats.map(|floats| floats.bias.map(|k| k as f32)).unwrap_or_default(),
+            dither: steps(&target.format).map(|step| if dithers { (step / 64.0) as f32 } else { 0.0 }),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Conversion {
+    operations: Operations,
+    source: Packing,
+    target: Packing,
+    rounding: Rounding,
+    overlaps: u32,
+}
+
+impl Conversion {
+    /// Pairs are the source's, then the target's.
+    pub fn new(
+        operations: &operations::Operations,
+        pictures: [&Picture; 2],
+        [source, target]: [Packing; 2],
+        dither: Dither,
+        overlaps: bool,
+    ) -> Self {
+        let (operations, rounding) = (Operations::new(operations, pictures), Rounding::new(pictures[1], dither));
+        Conversion { operations, source, target, rounding, overlaps: overlaps.into() }
+    }
+}
+
+#[derive(Clone, Copy, Default, Zeroable)]
 #[repr(C)]
 pub struct Plane {
     pub address: u64,
     pub pitch: u32,
     pub size: [u32; 2],
     pub row_bytes: u32,
-}
-
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-pub struct Output {
-    pub plane: [Plane; CHANNELS],
-    start: [u32; 2],
-    end: [u32; 2],
-    border: [u32; CHANNELS],
-}
-
-impl Output {
-    /// With no planes yet.
-    pub fn new(step: &Step) -> Self {
-        let picture = step.placement.picture;
-        let inside =
-            [0, 1].map(|axis| step.target.grid(0, axis, step.field).covering(picture.start[axis]..picture.end(axis)));
-        let shares = step.border();
-        let code = |c: usize| {
-            let channel = &step.target.format.channels[c];
-            match step.target.floats.filter(|_| c != ALPHA).map(|floats| shares[c] * floats.gain[c] + floats.bias[c]) {
-                Some(value) if channel.depth == 16 => half::f16::from_f64(value).to_bits().into(),
-                Some(value) => (value as f32).to_bits(),
-                None => (shares[c] * channel.largest()).round() as u32,
-            }
-        };
-        Output {
-            plane: Default::default(),
-            start: inside.clone().map(|range| range.start),
-            end: inside.map(|range| range.end),
-            border: std::array::from_fn(code),
-        }
-    }
 }

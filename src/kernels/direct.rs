@@ -3,15 +3,18 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::abi::{self, Conversion, Output, WEIGHT_SCALE};
-use super::view::{Channels, View};
-use super::{Kernel, Result, Setting};
-use crate::cuda::{Geometry, Stream};
-use crate::video::job::filter::Window;
-use crate::video::job::plan::Step;
-use crate::video::media::Picture;
+use super::Path;
+use super::abi::{self, Conversion, Packing, WEIGHT_SCALE};
+use super::launch::{Addresses, Launch};
+use super::planner::Planner;
+use super::view;
+use crate::cuda::LaunchConfig;
+use crate::video::job::filter::Grid;
+use crate::video::job::{Fields, Layer, Source};
 use crate::video::media::format::{CHANNELS, Format};
+use crate::video::media::{Picture, Rect};
 
+pub const MOST_SKIPS: usize = 8;
 const THREADS: [u32; 2] = [64, 4];
 /// How far the window reaches left of a cell.
 const RIM: i64 = 2;
@@ -31,13 +34,16 @@ struct Spec {
     filter: [Filter; 2],
     relays: u32,
     ragged: u32,
+    skips: u32,
 }
 
+#[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {
     source: [abi::Plane; CHANNELS],
-    output: Output,
+    target: [abi::Plane; CHANNELS],
     cells: [u32; 2],
+    skip: [[[u32; 2]; 2]; MOST_SKIPS],
 }
 
 /// The widest cell whose rows take one access in each plane, so that a warp's accesses are dense.
@@ -50,23 +56,22 @@ fn cell_width(formats: [&Format; 2]) -> u32 {
 }
 
 /// `None` if a tap lies outside the kernel's window.
-fn filter(step: &Step, class: usize) -> Option<Filter> {
+fn filter(source: &Source, target: &Picture, field: Option<u32>, class: usize) -> Option<Filter> {
     let window = |grid, axis, sample| {
-        let axis = step.axis(grid, class, axis);
-        let window = axis.open_window(sample);
-        Window { first: window.first - i64::from(axis.readable().start), ..window }
+        let axis = source.axis(Rect::whole(target.size).into(), target, field, [grid, class], axis);
+        let (first, weights) = axis.box_weights(sample);
+        (first - i64::from(axis.readable().start), weights)
     };
     let across = |taps: &mut [u32], grid, sample| {
-        let Window { first, weights } = window(grid, 0, sample);
+        let (first, weights) = window(grid, 0, sample);
         taps[0] = u32::try_from(first + RIM).ok()?;
-        let slots = taps.get_mut(1..=weights.len())?;
-        slots.iter_mut().zip(weights).for_each(|(slot, weight)| *slot = (weight as f32).to_bits());
-        Some(())
+        (1..).zip(weights).try_for_each(|(tap, weight)| taps.get_mut(tap).map(|slot| *slot = (weight as f32).to_bits()))
     };
+
     let mut filter = Filter::zeroed();
-    let shift = step.target.format.shift;
+    let shift = target.format.shift;
     for (blend, (grid, sample)) in [(0, 0), (0, 1), (1, 0)].into_iter().take(2 + shift[1] as usize).enumerate() {
-        let Window { first, weights } = window(grid, 1, sample);
+        let (first, weights) = window(grid, 1, sample);
         for (row, weight) in (first + 1..).zip(weights) {
             let reached = blend == 2 || row == blend as i64 || row == blend as i64 + 1;
             *filter.down[blend].get_mut(usize::try_from(row).ok().filter(|_| reached)?)? =
@@ -82,83 +87,85 @@ fn filter(step: &Step, class: usize) -> Option<Filter> {
     Some(filter)
 }
 
-pub struct Direct {
-    kernel: Kernel,
-    source: Channels,
-    /// From the frame's origin to the crop's, in bytes and rows of each channel's plane.
-    corner: [[u64; 2]; CHANNELS],
-    cells: [u32; 2],
-}
+/// Draws a layer in the target or in one of its fields, except in `skips`, which lie on whole cells.
+/// `None` if the layer or its frame's layout needs another kernel.
+pub fn plan(planner: &Planner, layer: &Layer, source: &Source, field: Option<u32>, skips: &[Rect]) -> Option<Launch> {
+    let (job, view) = (planner.job, &planner.frames[source.frame]);
+    let (target, crop, format) = (&job.target, source.crop, &source.picture.format);
+    let cell = [cell_width([format, &target.format]), 2];
+    let still = (crop.size, layer.area) == (target.size, Rect::whole(target.size).into())
+        && source.orientation == Default::default()
+        && !matches!(source.fields, Fields::One(_));
+    let aligned =
+        crop.start[0].is_multiple_of(cell[0]) && crop.start[1].is_multiple_of(2 << u32::from(field.is_some()));
+    let on_cells = |skip: &Rect| skip.start[0].is_multiple_of(cell[0]) && skip.size[0].is_multiple_of(cell[0]);
+    if !still || !aligned || source.premultiplied || target.floats.is_some() || !skips.iter().all(on_cells) {
+        return None;
+    }
 
-impl Direct {
-    /// `None` if the step or the source's layout needs another kernel.
-    pub fn new(setting: &Setting, step: &Step, source: &View) -> Result<Option<Self>> {
-        let (crop, format) = (step.placement.crop, &step.source.format);
-        let width = cell_width([format, &step.target.format]);
-        let rows = 2 << u32::from(step.field.is_some());
-        let moves = step.placement.scales() || step.has_borders() || step.placement.orientation != Default::default();
-        if moves
-            || step.target.floats.is_some()
-            || !crop.start[0].is_multiple_of(width)
-            || !crop.start[1].is_multiple_of(rows)
+    let packings =
+        [Packing::new(format, cell[0], 16), Packing::new(&target.format, cell[0], planner.target_alignment())];
+    let planes = view::channels(planner.target, target, field);
+    let mut params = Params {
+        source: view::channels(view, &Picture { size: crop.size, ..source.picture }, field),
+        target: planes,
+        cells: [0, 1].map(|axis| planes[0].size[axis].div_ceil(cell[axis])),
+        skip: Default::default(),
+    };
+    for (own, cells) in params.skip.iter_mut().zip(skips.iter().map(|skip| skip.in_tiles(cell))) {
+        *own = [cells.start, cells.size];
+    }
+    for (c, channel) in format.present() {
+        let abi::Channel { cell_bytes, access, unit, .. } = packings[0].channel[c];
+        let skipped = crop.start[0] / cell[0] * cell_bytes;
+        // The last cell of a row is read whole.
+        if access.max(unit) > view::alignment(view)
+            || (skipped + params.cells[0] * cell_bytes) as usize > view[channel.plane].room
         {
-            return Ok(None);
+            return None;
         }
-
-        let conversion = Conversion::new(step, width, setting);
-        let size = Channels::new(&step.target, step.field).size();
-        let cells = [size[0].div_ceil(width), size[1].div_ceil(2)];
-        let mut corner = [[0; 2]; CHANNELS];
-        for (c, channel) in format.present() {
-            let abi::Channel { cell_bytes, access, unit, .. } = conversion.source.channel[c];
-            let skipped = crop.start[0] / width * cell_bytes;
-            // The last cell of a row is read whole.
-            if access.max(unit) > setting.source_alignment
-                || (skipped + cells[0] * cell_bytes) as usize > source[channel.plane].room
-            {
-                return Ok(None);
-            }
-            corner[c] =
-                [skipped, step.source.grid(c, 1, step.field).covering(crop.start[1]..crop.end(1)).start].map(u64::from);
-        }
-        let (Some(luma), Some(chroma)) = (filter(step, 0), filter(step, 1)) else { return Ok(None) };
-
-        let template = match width {
-            4 => &super::DIRECT4,
-            8 => &super::DIRECT8,
-            _ => &super::DIRECT12,
-        };
-        let cell_bytes = conversion.target.channel[0].cell_bytes;
-        let one_plane = step.target.format.present().all(|(_, channel)| channel.plane == 0);
-        let relays = one_plane && cell_bytes > 16 && setting.target_alignment == 16;
-        let geometry = Geometry {
-            blocks: [0, 1].map(|a| cells[a].div_ceil(THREADS[a])),
-            threads: THREADS,
-            shared_bytes: if relays { THREADS[0] * THREADS[1] * 2 * cell_bytes } else { 0 },
-            overlaps: setting.overlaps,
-        };
-        let ragged =
-            u32::from(!size[0].is_multiple_of(width) && (format.is_subsampled() || step.target.format.is_subsampled()));
-        let kernel = Kernel::new(
-            setting,
-            step,
-            template,
-            &Spec { conversion, filter: [luma, chroma], relays: relays.into(), ragged },
-            geometry,
-        )?;
-        let source = Channels::new(&Picture { size: crop.size, ..step.source }, step.field);
-        Ok(Some(Direct { kernel, source, corner, cells }))
+        let (plane, rows) =
+            (&mut params.source[c], Grid::of(&source.picture, c, 1, field).covering(crop.start[1]..crop.end(1)));
+        plane.address = plane.address.wrapping_add(u64::from(skipped) + u64::from(rows.start) * u64::from(plane.pitch));
     }
 
-    /// # Safety
-    /// As for [`super::Converter::run`].
-    pub unsafe fn launch(&self, stream: &Stream, source: &View, target: &View) -> Result<()> {
-        let mut source = self.source.of(source);
-        for (plane, [bytes, rows]) in source.iter_mut().zip(self.corner) {
-            plane.address += bytes + rows * u64::from(plane.pitch);
-        }
-        let params = Params { source, output: self.kernel.output(target), cells: self.cells };
-        // SAFETY: the caller's promise.
-        Ok(unsafe { self.kernel.module.launch(stream, &self.kernel.geometry, &params) }?)
-    }
+    let cell_bytes = packings[1].channel[0].cell_bytes;
+    let one_plane = target.format.present().all(|(_, channel)| channel.plane == 0);
+    let relays = one_plane && cell_bytes > 16 && planner.target_alignment() == 16 && skips.is_empty();
+    // No other kernel writes v210, so its one must serve every width.
+    let ragged = target.format.triples
+        || (!target.size[0].is_multiple_of(cell[0]) && (format.is_subsampled() || target.format.is_subsampled()));
+    let spec = Spec {
+        conversion: Conversion::new(
+            &job.operations(source),
+            [&source.picture, target],
+            packings,
+            job.dither,
+            planner.compiler.overlaps,
+        ),
+        filter: [filter(source, target, field, 0)?, filter(source, target, field, 1)?],
+        relays: relays.into(),
+        ragged: ragged.into(),
+        skips: skips.len() as u32,
+    };
+    let template = match cell[0] {
+        4 => &super::DIRECT4,
+        8 => &super::DIRECT8,
+        _ => &super::DIRECT12,
+    };
+    let config = LaunchConfig {
+        blocks: [params.cells[0].div_ceil(THREADS[0]), params.cells[1].div_ceil(THREADS[1]), 1],
+        threads: THREADS,
+        shared_bytes: if relays { THREADS[0] * THREADS[1] * 2 * cell_bytes } else { 0 },
+        overlaps: true,
+    };
+    let frame = source.frame;
+    let bind = move |at: &Addresses| {
+        let mut params = params;
+        view::rebase(&mut params.source, view::base(&at.frames[frame]));
+        view::rebase(&mut params.target, at.target);
+        params
+    };
+    // SAFETY: the planner has checked the frames, and the cells that are read whole have been checked above.
+    Some(unsafe { Launch::new(Path::Direct, planner.compiler.kernel(template, &spec), config, bind) })
 }

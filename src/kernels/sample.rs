@@ -1,128 +1,187 @@
 // SPDX-License-Identifier: MPL-2.0
-//! Sets up the kernel that shrinks through texture objects.
-//!
-//! The texture unit rounds the product of its two weights to 8 bits, which can cost a whole step.
-//! So it gets only the filters whose weights are multiples of 1/16, where it is exact.
+//! One layer's filters, and their place in a block's shared memory. See `sample.cuh`.
 
-use bytemuck::{Pod, Zeroable};
+use std::sync::Arc;
 
-use super::abi::{Conversion, Output, Passes};
-use super::view::{Channels, View};
-use super::{Kernel, Result, Setting, Textures, passes};
-use crate::cuda::{Geometry, Scratch, Stream, TextureShape};
-use crate::video::job::filter::Table;
-use crate::video::job::plan::Step;
-use crate::video::media::format::{CHANNELS, Format};
+use arrayvec::ArrayVec;
 
-const THREADS: [u32; 2] = [32, 4];
-const CELL: [u32; 2] = [4, 2];
+use super::descriptor::{self, Axis, CELL, Head, Planes, Table};
+use super::kind::Kind;
+use super::reduce::Reductions;
+use super::view::{self, View};
+use crate::video::job::filter::{self, Grid, Method};
+use crate::video::job::{Job, Layer, Source};
+use crate::video::media::Rect;
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Spec {
-    conversion: Conversion,
-    transposes: u32,
+/// 1 in an [`Axis`]' positions.
+const ONE: i64 = 1 << 40;
+/// Above the error of any position, and below the distance of any from a tie that it is not.
+const TIE: i64 = ONE >> 24;
+/// Past this ratio a tile has too much to read, and the layer is reduced first.
+const LARGEST_STEP: i64 = 24 * ONE;
+/// What every GPU gives a block without being asked.
+pub const SHARED_LIMIT: u32 = 48 << 10;
+/// Cells in the largest tile, along the source's axes. It has one for each thread.
+pub const LARGEST_TILE: [u32; 2] = [4, 3];
+
+pub fn tuning(name: &str, default: u32) -> u32 {
+    static VALUES: std::sync::LazyLock<Vec<(String, u32)>> = std::sync::LazyLock::new(|| {
+        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("TUNE_")?.to_owned(), v.parse().ok()?))).collect()
+    });
+    VALUES.iter().find(|(k, _)| k == name).map_or(default, |(_, v)| *v)
 }
 
-#[repr(C)]
-struct Params {
-    texture: [u64; CHANNELS],
-    output: Output,
-    coordinates: [Passes<u64>; 2],
-    cells: [u32; 2],
-}
-
-/// The texture coordinate of each sample, if the hardware would use the table's weights.
-fn coordinates(table: &Table) -> Option<Vec<u32>> {
-    let coordinate = |sample: usize| {
-        let sixteenths = table.weights(sample).get(1).map_or(0.0, |weight| weight * 16.0);
-        let exact = table.taps <= 2 && (sixteenths - sixteenths.round()).abs() < 1e-6;
-        exact.then(|| (table.first[sample] as f32 + 0.5 + sixteenths.round() as f32 / 16.0).to_bits())
-    };
-    (0..table.first.len()).map(coordinate).collect()
-}
-
-/// The texture of each plane, at the first channel that the plane holds.
-fn shapes(format: &Format, channels: &Channels, view: &View) -> impl Iterator<Item = (usize, usize, TextureShape)> {
-    let planes = channels.of(view);
-    let opens = |c: usize| c == 0 || format.channels[c - 1].plane != format.channels[c].plane;
-    format.present().filter(move |&(c, _)| opens(c)).map(move |(c, channel)| {
-        let plane = planes[c];
-        (
-            c,
-            channel.plane,
-            TextureShape {
-                address: plane.address,
-                pitch: plane.pitch as usize,
-                size: plane.size,
-                lanes: channel.step / 8,
-            },
-        )
-    })
-}
-
-pub struct Sample {
-    kernel: Kernel,
-    format: Format,
-    source: Channels,
-    coordinates: [Passes<u64>; 2],
-    cells: [u32; 2],
-    _tables: Scratch,
-}
-
-impl Sample {
-    /// `None` if the step or the source's layout needs another kernel.
-    pub fn new(setting: &Setting, step: &Step, view: &View) -> Result<Option<Self>> {
-        let (format, target) = (step.source.format, &step.target);
-        let source = Channels::new(&step.source, step.field);
-        let one_texel = |plane, step| format.present().all(|(_, other)| other.plane != plane || other.step == step);
-        let suits = format.present().all(|(_, channel)| channel.depth == 8 && one_texel(channel.plane, channel.step))
-            && (target.format.depth() <= 8 || target.floats.is_some())
-            && step.recolour.light.is_none()
-            && !step.premultiplies()
-            // Enlarging would fetch each texel many times, and the fetches are the limit.
-            && step.placement.scales()
-            && (0..2).all(|axis| step.placement.scale(axis) >= 1.0)
-            && shapes(&format, &source, view).all(|(.., shape)| shape.is_valid());
-        if !suits {
-            return Ok(None);
+impl Axis {
+    /// For the output's samples in `pixels`. It has no place in shared memory yet.
+    fn new(axis: &filter::Axis, pixels: std::ops::Range<u32>) -> Axis {
+        let (inside, readable, reach) = (axis.to.covering(pixels), axis.readable(), axis.reach());
+        let fixed = |value: f64| (value * ONE as f64).round() as i64;
+        let origin = fixed(axis.centre(inside.start) - reach) + if axis.method == Method::Nearest { TIE } else { 0 };
+        let step = fixed(axis.step());
+        // With a whole step every sample has the same phase, which may need a tap less than the worst one.
+        let lead = if step % ONE == 0 && axis.method != Method::Nearest { ONE - (origin & (ONE - 1)) } else { 0 };
+        let scale = if axis.method == Method::Area { 0.0 } else { axis.width.max(1.0).recip() };
+        Axis {
+            origin,
+            step,
+            first: inside.start,
+            last: inside.end.max(inside.start + 1) - 1,
+            low: readable.start,
+            high: readable.end - 1,
+            width: axis.width as f32,
+            scale: [scale as f32, (scale - f64::from(scale as f32)) as f32],
+            taps: (2.0 * reach - lead as f64 / ONE as f64).ceil() as u32,
+            shift: axis.to.shift,
+            ..Axis::default()
         }
-
-        let frame = Channels::new(target, step.field).size();
-        let cells = [0, 1].map(|axis| frame[axis].div_ceil(CELL[axis]));
-        let (mut words, mut offsets) = (Vec::new(), [Passes::<u64>::default(); 2]);
-        for ((grid, class), axis) in passes(step).flat_map(|pass| [(pass, 0), (pass, 1)]) {
-            let count = (cells[axis] * CELL[axis]) >> target.format.shift_of(grid)[axis];
-            let Some(table) = coordinates(&step.axis(grid, class, axis).table(count as usize)) else { return Ok(None) };
-            offsets[axis][grid][class] = words.len() as u64 * 4;
-            words.extend(table);
-            words.resize(words.len().next_multiple_of(4), 0);
-        }
-        let tables = Scratch::holding(setting.context, setting.stream, &words)?;
-        let coordinates = offsets.map(|axis| axis.map(|grid| grid.map(|offset| tables.address() + offset)));
-
-        let conversion = Conversion::new(step, CELL[0], setting);
-        let spec = Spec { conversion, transposes: step.placement.orientation.transposes.into() };
-        let geometry = Geometry {
-            blocks: [0, 1].map(|a| cells[a].div_ceil(THREADS[a])),
-            threads: THREADS,
-            shared_bytes: 0,
-            overlaps: setting.overlaps,
-        };
-        let kernel = Kernel::new(setting, step, &super::SAMPLE, &spec, geometry)?;
-        Ok(Some(Sample { kernel, format, source, coordinates, cells, _tables: tables }))
     }
 
-    /// # Safety
-    /// As for [`super::Converter::run`].
-    pub unsafe fn launch(&self, stream: &Stream, source: &View, textures: Textures, target: &View) -> Result<()> {
-        let mut texture = [0; CHANNELS];
-        for (channel, plane, shape) in shapes(&self.format, &self.source, source) {
-            texture[channel] = textures(plane, &shape)?;
+    fn folded_taps(&self) -> u32 {
+        self.taps.min(self.high - self.low + 1)
+    }
+
+    /// The most chunks of four source samples that so many output samples take.
+    fn chunks(&self, samples: u32) -> u32 {
+        let travel =
+            (u64::from((samples - 1).min(self.last - self.first)) * self.step.unsigned_abs()).div_ceil(ONE as u64);
+        ((travel as u32 + self.folded_taps() + 2) / 4).min(self.high / 4 - self.low / 4) + 1
+    }
+}
+
+/// One frame's layer, in the whole target or in one of its fields.
+pub struct Sampler {
+    pub kind: Arc<Kind>,
+    /// What it covers there.
+    pub rect: Rect,
+    flags: u32,
+    layer: descriptor::Layer,
+    /// For each pass that runs, along the source's axes.
+    axes: ArrayVec<[Axis; 2], 4>,
+    pub shared_bytes: u32,
+}
+
+impl Sampler {
+    /// `view` holds the source.
+    pub fn new(kind: Arc<Kind>, job: &Job, layer: &Layer, source: &Source, view: &View, field: Option<u32>) -> Sampler {
+        let visible = layer.area.within(job.target.size).unwrap_or(Rect::whole([0; 2]));
+        let pixels = |axis: usize| visible.start[axis]..visible.end(axis);
+        let axes = kind.passes().map(|(number, _)| {
+            let filter = |axis| source.axis(layer.area, &job.target, field, [number / 2, number % 2], axis);
+            source.orientation.turn([0, 1]).map(|axis| Axis::new(&filter(axis), pixels(axis)))
+        });
+        let axes: ArrayVec<_, 4> = axes.collect();
+        let rows = Grid::of(&job.target, 0, 1, field).covering(pixels(1));
+        let planes = view::channels(view, &source.picture, source.field(field));
+        let weighs = job.weighs(layer);
+        let dense = axes.iter().all(|[_, down]| i64::from(down.taps) * ONE >= down.step.abs());
+        Sampler {
+            rect: Rect { start: [visible.start[0], rows.start], size: [visible.size[0], rows.end - rows.start] },
+            flags: (u32::from(weighs) * descriptor::WEIGHTED)
+                | (u32::from(weighs || source.premultiplied) * descriptor::PREMULTIPLIED)
+                | (u32::from(dense) * descriptor::DENSE),
+            layer: descriptor::Layer {
+                frame: source.frame as u32,
+                slot: layer.slot,
+                field: field.map_or(0, |parity| parity + 1),
+                planes: Planes { pitch: planes.map(|plane| plane.pitch), offset: planes.map(|plane| plane.address) },
+                ..Default::default()
+            },
+            kind,
+            axes,
+            shared_bytes: 0,
         }
-        let params =
-            Params { texture, output: self.kernel.output(target), coordinates: self.coordinates, cells: self.cells };
-        // SAFETY: the caller's promise. The tables are freed in the stream's order.
-        Ok(unsafe { self.kernel.module.launch(stream, &self.kernel.geometry, &params) }?)
+    }
+
+    fn is_steep(&self) -> bool {
+        self.axes.iter().flatten().any(|axis| axis.step.abs() > LARGEST_STEP << axis.shift)
+    }
+
+    /// Source samples that are weighed for each output pixel, on the way down.
+    pub fn cost(&self) -> f64 {
+        let cost = |[across, down]: &[Axis; 2]| {
+            across.step.abs() as f64 / ONE as f64 * f64::from(down.taps)
+                / f64::from(1u32 << (across.shift + down.shift))
+        };
+        if self.is_steep() { 0.0 } else { self.axes.iter().map(cost).sum() }
+    }
+
+    /// Each pass's taps, unless it is reduced.
+    pub fn taps(&self) -> Option<ArrayVec<[u32; 2], 4>> {
+        (self.flags & descriptor::REDUCED == 0)
+            .then(|| self.axes.iter().map(|axes| axes.map(|axis| axis.folded_taps())).collect())
+    }
+
+    /// Places the tables and the lines of a strip of so many cells from `start` on, and returns their end.
+    fn lay_out(&mut self, cells_log2: [u32; 2], start: u32) -> u32 {
+        let mut end = start;
+        for ((_, pass), axes) in self.kind.passes().zip(&mut self.axes) {
+            let samples = [0, 1].map(|along| pass.per_cell[along] << cells_log2[along]);
+            for (axis, samples) in axes.iter_mut().zip(samples) {
+                axis.table_at = end;
+                end += ((axis.folded_taps() + 1) * samples * 4).next_multiple_of(16);
+            }
+            let chunks = axes[0].chunks(samples[0]);
+            let pitch = ((chunks * CELL + chunks / 2) | 1) * 16;
+            (axes[0].layout, axes[1].layout) = ([chunks, (1u32 << 20).div_ceil(chunks)], [end, pitch]);
+            end += (pitch << cells_log2[1]) * pass.floats.div_ceil(4);
+        }
+        end
+    }
+
+    /// Takes the widest strips that fit from `start` on. It is false if none does, or if the ratio is too large.
+    pub fn fit(&mut self, [columns, groups]: [u32; 2], start: u32) -> bool {
+        if self.is_steep() {
+            return false;
+        }
+        // Any more, and a multiprocessor would hold too few blocks.
+        let budget = tuning("BUDGET", 40) << 10;
+        (0..=columns).rev().any(|strip| {
+            (self.layer.strip_log2, self.shared_bytes) = (strip, self.lay_out([strip, groups], start));
+            self.shared_bytes <= if strip == 0 { SHARED_LIMIT } else { budget }
+        })
+    }
+
+    /// Fits it to a tile, reducing it first if need be, and adds its body to the table. Returns that and its flags.
+    pub fn describe(
+        &mut self,
+        tile: [u32; 2],
+        start: u32,
+        head: Head,
+        table: &mut Table,
+        reductions: &mut Reductions,
+    ) -> (u32, u32) {
+        if !self.fit(tile, start) {
+            let source = self.layer.planes;
+            for ((number, _), axes) in self.kind.passes().zip(&self.axes) {
+                let weighted = self.flags & descriptor::WEIGHTED != 0;
+                (self.layer.planes.offset[number], self.layer.planes.pitch[number]) =
+                    reductions.add(table, number, axes, (self.layer.frame, source), weighted);
+            }
+            (self.layer.strip_log2, self.shared_bytes) = (tile[0], start);
+            self.flags |= descriptor::REDUCED;
+        }
+        let body = table.push(&[descriptor::Layer { head, ..self.layer }]);
+        table.push(&self.axes);
+        (body, self.flags)
     }
 }

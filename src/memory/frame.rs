@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::allocator::Allocation;
 use super::{Error, Gpu, Result, Surface};
-use crate::cuda::{self, Context, Place, Rows, Stream, TextureShape};
+use crate::cuda::{self, Context, Place, Rows, Stream};
 use crate::kernels::{PlaneView, View};
 use crate::video::media::layout::{Layout, Plane, Planes};
 
@@ -153,13 +153,14 @@ impl Frame {
     pub fn view(&self) -> View {
         let view = |(plane, end): (&Plane, &usize)| {
             let pitch = plane.stride as usize;
-            PlaneView { address: plane.offset as u64, pitch, room: end - (plane.offset + (plane.rows - 1) * pitch) }
+            PlaneView {
+                address: plane.offset as u64,
+                pitch,
+                rows: plane.rows,
+                room: end - (plane.offset + (plane.rows - 1) * pitch),
+            }
         };
         self.planes.iter().zip(&self.ends).map(view).collect()
-    }
-
-    pub fn texture(&self, plane: usize, shape: &TextureShape) -> cuda::Result<u64> {
-        self.surfaces[plane].texture(shape)
     }
 
     fn rows(&self, plane: usize) -> Rows<'_> {

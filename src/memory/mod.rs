@@ -44,6 +44,7 @@ impl From<kernels::Error> for Error {
     fn from(error: kernels::Error) -> Self {
         match error {
             kernels::Error::Cuda(error) => Error::Cuda(error),
+            kernels::Error::Refused(refusal) => Error::Refused(refusal),
             other => Error::Failed(other.to_string()),
         }
     }

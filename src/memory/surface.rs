@@ -10,8 +10,7 @@ use parking_lot::Mutex;
 
 use super::watch::Watcher;
 use crate::cuda::{
-    Context, DeviceMemory, Fence, Owner, PinnedMemory, Place, Result, Rows, Stream, Texture, TextureShape,
-    VirtualMemory, cleanup,
+    Context, DeviceMemory, Fence, Owner, PinnedMemory, Place, Result, Rows, Stream, VirtualMemory, cleanup,
 };
 
 /// The host's copy of device memory, made by the first CPU map.
@@ -28,7 +27,6 @@ struct State {
     write: Option<Fence>,
     reads: Vec<Fence>,
     mirror: Option<Mirror>,
-    textures: Vec<(TextureShape, Texture)>,
     watchers: Vec<Watcher>,
     /// Nothing has been written since it left its pool, so its bytes mean nothing.
     fresh: bool,
@@ -42,7 +40,7 @@ impl State {
 
 /// Safe to share among threads. Dropping it sleeps until the work on it is done.
 pub struct Surface {
-    // Textures go before the memory that they show, and that before its context.
+    // The memory goes before its context.
     state: Mutex<State>,
     backing: Owner,
     pub context: Arc<Context>,
@@ -258,17 +256,6 @@ impl Surface {
     /// with it as nvcodec's are, counts as work on the surface.
     pub fn unmap_on_device(&self, wrote: bool) -> Result<()> {
         self.release(&Stream::legacy(&self.context).mark()?, wrote)
-    }
-
-    pub fn texture(&self, shape: &TextureShape) -> Result<u64> {
-        let textures = &mut self.state.lock().textures;
-        if let Some((_, texture)) = textures.iter().find(|(known, _)| known == shape) {
-            return Ok(texture.object());
-        }
-        let texture = Texture::new(&self.context, shape)?;
-        let object = texture.object();
-        textures.push((*shape, texture));
-        Ok(object)
     }
 }
 

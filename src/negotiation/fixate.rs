@@ -6,7 +6,7 @@ use gst_video::{VideoColorMatrix, VideoColorPrimaries, VideoColorimetry, VideoIn
 
 use super::caps::HDR_FIELDS;
 use super::fixate_size;
-use crate::video::job::plan::Options;
+use crate::video::job::Options;
 use crate::video::media::colorimetry::video_info;
 use crate::video::media::default_site;
 use crate::video::media::format::{Family, Format};
@@ -51,12 +51,12 @@ fn colorimetry(
             matrix = default.matrix();
         }
     }
-    if is_hdr(transfer) && to.depth() <= 8 && to != from && options.gamma != RemapMode::None {
+    if is_hdr(transfer) && to.depth() <= 8 && to != from && options.colour.gamma != RemapMode::None {
         (transfer, matrix) = match to.family {
             Family::Rgb => (VideoTransferFunction::Srgb, matrix),
             _ => (VideoTransferFunction::Bt709, VideoColorMatrix::Bt709),
         };
-        if options.primaries != RemapMode::None {
+        if options.colour.primaries != RemapMode::None {
             primaries = VideoColorPrimaries::Bt709;
         }
     }
@@ -122,7 +122,7 @@ pub fn fixate(caps: &gst::Caps, mut allowed: gst::Caps, options: &Options) -> gs
         (0..index).for_each(|_| allowed.make_mut().remove_structure(0));
         if let Some(to) = allowed.make_mut().structure_mut(0) {
             to.set("format", target.name);
-            fixate_size::fixate(from, to, options.orientation.transposes);
+            fixate_size::fixate(from, to, options);
             follow_colour(caps, to, [source, target], options);
         }
     }

@@ -4,6 +4,9 @@
 
 use gst::Fraction;
 
+use crate::video::job::Options;
+use crate::video::media::Rect;
+
 const SIDES: [&str; 2] = ["width", "height"];
 const PAR: &str = "pixel-aspect-ratio";
 
@@ -56,10 +59,13 @@ impl Choice<'_> {
     }
 }
 
-pub fn fixate(from: &gst::StructureRef, to: &mut gst::StructureRef, transposes: bool) {
+pub fn fixate(from: &gst::StructureRef, to: &mut gst::StructureRef, options: &Options) {
     let [Ok(width), Ok(height)] = SIDES.map(|side| from.get::<i32>(side)) else { return };
-    let (mut size, mut par) = ([width, height], ratio(from.get(PAR).unwrap_or(Fraction::from(1))));
-    if transposes {
+    // A crop that leaves nothing is refused once the caps are set.
+    let whole = Rect::whole([width, height].map(|side| side as u32));
+    let size = options.margins.cut(whole).unwrap_or(whole).size.map(|side| side as i32);
+    let (mut size, mut par) = (size, ratio(from.get(PAR).unwrap_or(Fraction::from(1))));
+    if options.orientation.transposes {
         size.reverse();
         par.reverse();
     }

@@ -8,7 +8,7 @@ use gst::meta::{CustomMeta, MetaTransformCopy};
 use gst_video::{VideoInfo, VideoRegionOfInterestMeta};
 
 use crate::memory::keep_meta;
-use crate::video::job::geometry::Placement;
+use crate::video::job::geometry::{Area, Placement};
 use crate::video::media::Rect;
 
 const PLACEMENT: &str = "GstRsCudaPlacementMeta";
@@ -48,11 +48,11 @@ pub fn describe(placement: &Placement, fields: &mut gst::StructureRef) {
     const PICTURE: [&glib::GStr; 4] = [glib::gstr!("x"), glib::gstr!("y"), glib::gstr!("width"), glib::gstr!("height")];
     const CROP: [&glib::GStr; 4] =
         [glib::gstr!("source-x"), glib::gstr!("source-y"), glib::gstr!("source-width"), glib::gstr!("source-height")];
-    for (names, Rect { start, size }) in [(PICTURE, placement.picture), (CROP, placement.crop)] {
+    for (names, Area { start, size }) in [(PICTURE, placement.picture), (CROP, placement.crop.into())] {
         names
             .into_iter()
-            .zip(start.into_iter().chain(size))
-            .for_each(|(name, value)| fields.set_with_static(name, value as i32));
+            .zip(start.into_iter().chain(size.map(|side| side as i32)))
+            .for_each(|(name, value)| fields.set_with_static(name, value));
     }
     fields.set_with_static(glib::gstr!("video-direction"), placement.orientation.direction());
 }
@@ -61,7 +61,8 @@ pub fn describe(placement: &Placement, fields: &mut gst::StructureRef) {
 #[allow(deprecated, reason = "its successor is not in GStreamer 1.22")]
 fn describes(placement: &Placement, fields: &gst::StructureRef) -> bool {
     let Placement { picture, crop, orientation } = placement;
-    let mut numbers = [picture.start, picture.size, crop.start, crop.size].into_iter().flatten();
+    let mut numbers =
+        [picture.start.map(|edge| edge as u32), picture.size, crop.start, crop.size].into_iter().flatten();
     let check = |_, value: &glib::Value| {
         let same = numbers
             .next()
@@ -71,9 +72,9 @@ fn describes(placement: &Placement, fields: &gst::StructureRef) -> bool {
     fields.n_fields() == 9 && fields.foreach(check)
 }
 
-fn follow_region(region: &VideoRegionOfInterestMeta, to: &mut gst::BufferRef, placement: &Placement) {
+fn follow_region(region: &VideoRegionOfInterestMeta, to: &mut gst::BufferRef, placement: &Placement, frame: [u32; 2]) {
     let (x, y, width, height) = region.rect();
-    if let Some(Rect { start, size }) = placement.output_region(Rect { start: [x, y], size: [width, height] }) {
+    if let Some(Rect { start, size }) = placement.output_region(Rect { start: [x, y], size: [width, height] }, frame) {
         let mut moved = VideoRegionOfInterestMeta::add(to, region.roi_type(), (start[0], start[1], size[0], size[1]));
         moved.set_id(region.id());
         moved.set_parent_id(region.parent_id());
@@ -89,7 +90,7 @@ pub fn follow(
     infos: [&VideoInfo; 2],
 ) -> Result<(), glib::BoolError> {
     let [source, target] = infos.map(|info| Rect::whole([info.width(), info.height()]));
-    let only_scaled = *placement == Placement { crop: source, picture: target, orientation: Default::default() };
+    let only_scaled = *placement == Placement { crop: source, picture: target.into(), orientation: Default::default() };
     // Building the placement meta takes as long as the rest of a frame's CPU work, so it is used again.
     let inherits = only_scaled && source == target && CustomMeta::from_buffer(from, PLACEMENT).is_ok();
     let mut placed = inherits;
@@ -105,7 +106,7 @@ pub fn follow(
         if within(&["video"]) || (within(&["video", "size", "orientation"]) && only_scaled && source == target) {
             copy_meta(&meta, to);
         } else if let Some(region) = meta.downcast_ref::<VideoRegionOfInterestMeta>() {
-            follow_region(region, to, placement);
+            follow_region(region, to, placement, target.size);
         } else if within(&["video", "size", "orientation"]) && only_scaled && !is_placement {
             let _ = meta.transform(to, &gst_video::video_meta::VideoMetaTransformScale::new(infos[0], infos[1]));
         }

@@ -2,6 +2,7 @@
 //! What a running element works with: its device, its queue of GPU work, its output pool and its counters.
 
 mod binding;
+mod draw;
 mod flush;
 mod in_flight;
 mod input;

@@ -8,6 +8,7 @@ use super::flush::FlushSignal;
 use super::in_flight::InFlight;
 use super::stats::{Counter, Stats};
 use crate::cuda::{Event, Stream};
+use crate::kernels::Program;
 use crate::memory::{self, Frame, Gpu, Observer, Residence, Result, Stager, Surface};
 
 /// Any number of frames, such as `[]`, `[&frame]` or `&frames`.
@@ -27,6 +28,8 @@ pub struct Queue {
     profiling: Arc<AtomicBool>,
     /// These take the inputs that a kernel cannot read where they are.
     pub(super) landings: Vec<Arc<Surface>>,
+    /// Made by the first job.
+    pub(super) program: Option<Box<Program>>,
 }
 
 impl Queue {
@@ -46,6 +49,7 @@ impl Queue {
             stager: Stager::default(),
             profiling: profiling.clone(),
             landings: Vec::new(),
+            program: None,
         })
     }
 

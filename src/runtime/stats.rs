@@ -19,8 +19,9 @@ pub enum Counter {
     Bytes,
     GpuTime,
     Direct,
-    Texture,
     Separable,
+    Compose,
+    Specialised,
     Staged,
     ThroughHost,
     PeerCopies,
@@ -30,13 +31,14 @@ pub enum Counter {
     Dropped,
 }
 
-const NAMES: [&str; 13] = [
+const NAMES: [&str; 14] = [
     "frames",
     "bytes",
     "gpu-time",
     "direct",
-    "texture",
     "separable",
+    "compose",
+    "specialised",
     "staged",
     "through-host",
     "peer-copies",
@@ -50,7 +52,7 @@ impl From<Path> for Counter {
     fn from(path: Path) -> Self {
         match path {
             Path::Direct => Counter::Direct,
-            Path::Texture => Counter::Texture,
+            Path::Compose => Counter::Compose,
             Path::Separable => Counter::Separable,
         }
     }
@@ -116,7 +118,8 @@ impl Stats {
         // A failure here will fail the stream as well, which reports it.
         let _ = self.collect();
         let counts = NAMES.into_iter().zip(self.counters.iter().map(|counter| counter.load(Ordering::Relaxed)));
-        let fields = counts.chain([("scratch-used", used), ("scratch-reserved", reserved)]);
+        // No kernel counts as `texture`, but programs may read it.
+        let fields = counts.chain([("texture", 0), ("scratch-used", used), ("scratch-reserved", reserved)]);
         gst::Structure::from_iter(
             "application/x-rscuda-stats",
             fields.map(|(name, count)| (name, count.to_send_value())),

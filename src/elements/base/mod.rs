@@ -3,11 +3,9 @@
 //! side, and [`aggregator`] for those with many inputs.
 
 pub mod aggregator;
-mod conversion;
 pub mod options;
 pub mod transform;
 
-pub use conversion::Conversion;
 pub use transform::{Negotiated, PadFormat, Transform, TransformImpl};
 
 /// Inside `impl ElementImpl`: the element's long name, class and description.

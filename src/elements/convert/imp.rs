@@ -9,13 +9,13 @@ use gst_base::subclass::prelude::*;
 use gst_video::VideoOrientationMethod;
 use parking_lot::Mutex;
 
-use crate::elements::base::{Conversion, Negotiated, PadFormat, Transform, TransformImpl, pad_templates, transform};
+use crate::elements::base::{Negotiated, PadFormat, Transform, TransformImpl, pad_templates, transform};
 use crate::kernels;
 use crate::memory::{self, Kind};
 use crate::negotiation::{caps, fixate, metas};
 use crate::runtime::Queue;
+use crate::video::job::Options;
 use crate::video::job::geometry::{Orientation, Placement};
-use crate::video::job::plan::{Options, Plan};
 use crate::video::media::Picture;
 use crate::video::media::Rect;
 
@@ -43,20 +43,29 @@ pub struct Converter {
     pub settings: Mutex<Settings>,
     /// Whether the format and the colour may change.
     pub recolours: AtomicBool,
-    conversion: Mutex<Option<Conversion>>,
+    /// Whether downstream left the size open, so that it follows the crop.
+    size_is_open: AtomicBool,
+    /// The input's and the output's.
+    pictures: Mutex<Option<[Picture; 2]>>,
+    /// Whether the kernel for a crop has been asked for, while buffers pass through.
+    prepared: AtomicBool,
     /// Of the latest frame, for events that come from other threads.
     placement: Mutex<Option<Placement>>,
 }
 
 impl Converter {
-    /// Changes the settings, and renegotiates if that turns the picture.
+    /// Changes the settings, and renegotiates if the output's size may follow.
     pub fn change(&self, change: impl FnOnce(&mut Settings)) {
+        let shape = |Options { orientation, margins, .. }| {
+            let cut = [margins.left.saturating_add(margins.right), margins.top.saturating_add(margins.bottom)];
+            (orientation, cut)
+        };
         let mut settings = self.settings.lock();
-        let before = settings.effective().orientation;
+        let before = shape(settings.effective());
         change(&mut settings);
-        let turned = settings.effective().orientation != before;
+        let after = shape(settings.effective());
         drop(settings);
-        if turned {
+        if after.0 != before.0 || (after.1 != before.1 && self.size_is_open.load(Ordering::Relaxed)) {
             self.obj().reconfigure_src();
         }
     }
@@ -98,8 +107,11 @@ impl BaseTransformImpl for Converter {
     fn stop(&self) -> Result<(), gst::ErrorMessage> {
         self.settings.lock().tagged = Default::default();
         *self.placement.lock() = None;
-        drop(self.conversion.lock().take());
         self.parent_stop()
+    }
+
+    fn before_transform(&self, buffer: &gst::BufferRef) {
+        self.base().follow_controllers(buffer);
     }
 
     fn sink_event(&self, mut event: gst::Event) -> bool {
@@ -134,17 +146,26 @@ impl TransformImpl for Converter {
         caps::widened(caps, self.recolours.load(Ordering::Relaxed))
     }
 
-    fn fixate(&self, _: gst::PadDirection, caps: &gst::Caps, allowed: gst::Caps) -> gst::Caps {
+    fn fixate(&self, direction: gst::PadDirection, caps: &gst::Caps, allowed: gst::Caps) -> gst::Caps {
+        if direction == gst::PadDirection::Src {
+            return fixate::fixate(caps, allowed, &Options { margins: Default::default(), ..self.options() });
+        }
+        let is_open =
+            |fields: &gst::StructureRef| ["width", "height"].iter().any(|&side| fields.get::<i32>(side).is_err());
+        self.size_is_open.store(allowed.iter().any(is_open), Ordering::Relaxed);
         fixate::fixate(caps, allowed, &self.options())
     }
 
     fn configure(&self, input: &PadFormat, output: &PadFormat) -> memory::Result<bool> {
         let source = Picture::from_caps(&input.caps, &input.shape.info)?;
         let target = Picture::from_caps(&output.caps, &output.shape.info)?;
-        let plan = Plan::new(&source, Rect::whole(source.size), &target, &self.options())?;
-        *self.placement.lock() = Some(plan.placement);
-        *self.conversion.lock() = Some(Conversion::new(source, input.shape.info.interlace_mode(), target));
-        Ok(plan.is_identity())
+        let options = self.options();
+        let job = options.convert(&source, options.margins.cut(Rect::whole(source.size))?, &target);
+        job.check()?;
+        *self.placement.lock() = job.layers[0].placement();
+        *self.pictures.lock() = Some([source, target]);
+        self.prepared.store(false, Ordering::Relaxed);
+        Ok(job.is_identity())
     }
 
     fn takes_crops(&self, _: bool) -> bool {
@@ -153,25 +174,31 @@ impl TransformImpl for Converter {
 
     fn process(&self, negotiated: &mut Negotiated, buffer: gst::Buffer) -> memory::Result<Option<gst::Buffer>> {
         let (input, output, options) = (negotiated.input, negotiated.output, self.options());
-        let mut conversion = self.conversion.lock();
-        let conversion = conversion.as_mut().ok_or(gst::FlowError::NotNegotiated)?;
+        let [source, target] = self.pictures.lock().ok_or(gst::FlowError::NotNegotiated)?;
         let mut located = input.shape.locate(&buffer)?;
         let crop_can_go_on =
             negotiated.downstream.crops && located.crop.is_some_and(|crop| crop.size == input.shape.size());
-        if crop_can_go_on && self.obj().is_passthrough() && options.orientation == Orientation::default() {
+        let moves = (options.orientation, options.margins) != Default::default();
+        if crop_can_go_on && self.obj().is_passthrough() && !moves {
             located.crop = None;
             located.size = input.shape.size();
         }
 
-        let plan = conversion.plan(&buffer, &located, &options)?;
-        let placement = plan.placement;
+        let source = source.in_buffer(&buffer, input.shape.info.interlace_mode(), located.size);
+        let crop = options.margins.cut(located.crop.unwrap_or(Rect::whole(located.size)))?;
+        let job = options.convert(&source, crop, &target);
+        let placement = Placement { crop, picture: job.layers[0].area, orientation: options.orientation };
         *self.placement.lock() = Some(placement);
-        if plan.is_identity() {
+        if job.is_identity() {
+            if !self.prepared.swap(true, Ordering::Relaxed) {
+                negotiated.queue.prepare(&job)?;
+            }
             return Ok(Some(buffer));
         }
-        let source = negotiated.queue.on_device(&buffer, &located.layout)?;
+
+        let frame = negotiated.queue.on_device(&buffer, &located.layout)?;
         let (mut converted, target) = negotiated.acquire(Kind::Device, output.shape.size())?;
-        conversion.run(negotiated.queue, &source, &target, &target.view())?;
+        negotiated.queue.draw(&job, &[frame], &target)?;
         metas::follow(&buffer, converted.make_mut(), &placement, [&input.shape.info, &output.shape.info])?;
         Ok(Some(converted))
     }

@@ -32,7 +32,7 @@ impl ObjectImpl for Convert {
 
     properties!({
         let direction = glib::ParamSpecOverride::for_interface::<VideoDirection>("video-direction");
-        options::scaling().into_iter().chain(options::colour()).chain([direction])
+        [options::scaling(), options::cropping(), options::colour(), vec![direction]].concat()
     });
 
     fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
@@ -78,10 +78,10 @@ impl ObjectSubclass for Scale {
 }
 
 impl ObjectImpl for Scale {
-    properties!(options::scaling());
+    properties!([options::scaling(), options::cropping()].concat());
 
     fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
-        options::set(&mut self.obj().upcast_ref::<Converter>().imp().settings.lock().options, spec, value);
+        self.obj().upcast_ref::<Converter>().imp().change(|settings| options::set(&mut settings.options, spec, value));
     }
 
     fn property(&self, _: usize, spec: &glib::ParamSpec) -> glib::Value {

@@ -9,16 +9,15 @@ use gst::prelude::*;
 use gst_base::AggregatorPad;
 
 use super::settings::Settings;
-use crate::elements::base::Conversion;
 use crate::memory::{Frame, Kind, Result};
 use crate::negotiation::allocation::DownstreamAllocation;
 use crate::negotiation::metas;
 use crate::runtime::{Counter, OutputPool, Queue};
 use crate::video::job::geometry::Placement;
-use crate::video::job::plan::Options;
-use crate::video::media::Picture;
+use crate::video::job::{Fields, Job, Options};
 use crate::video::media::layout::Shape;
 use crate::video::media::tensor::Tensor;
+use crate::video::media::{Picture, Rect};
 
 const META: &str = "GstRsCudaBatchMeta";
 
@@ -60,7 +59,7 @@ pub struct Batcher {
     pub queue: Queue,
     pub settings: Settings,
     target: Picture,
-    inputs: HashMap<AggregatorPad, (Shape, Conversion)>,
+    inputs: HashMap<AggregatorPad, (Shape, Picture)>,
     output: Option<Output>,
 }
 
@@ -71,10 +70,9 @@ impl Batcher {
 
     pub fn set_input(&mut self, pad: &AggregatorPad, caps: &gst::CapsRef) -> Result<()> {
         let shape = Shape::from_caps(caps)?;
-        let conversion =
-            Conversion::new(Picture::from_caps(caps, &shape.info)?, shape.info.interlace_mode(), self.target);
+        let picture = Picture::from_caps(caps, &shape.info)?;
         self.inputs.retain(|known, _| known.parent().is_some());
-        self.inputs.insert(pad.clone(), (shape, conversion));
+        self.inputs.insert(pad.clone(), (shape, picture));
         Ok(())
     }
 
@@ -91,31 +89,46 @@ impl Batcher {
         self.output.as_ref().is_some_and(|output| output.tensor.size() as usize == slots * self.settings.slot_bytes())
     }
 
-    /// Queues the slot that starts at `address` in `batch`.
-    fn fill(&mut self, slot: &Slot, batch: &Frame, address: u64, options: &Options) -> Result<Option<Placement>> {
-        let queue = &mut self.queue;
-        let Some(buffer) = &slot.frame else {
-            // SAFETY: the slot lies in the batch, and the work is submitted on its surface.
-            queue.submit([], [batch], |stream| Ok(unsafe { stream.clear(address, self.settings.slot_bytes()) }?))?;
-            return Ok(None);
-        };
-        let (shape, conversion) = self.inputs.get_mut(&slot.pad).ok_or(gst::FlowError::NotNegotiated)?;
-        let located = shape.locate(buffer)?;
-        let placement = conversion.plan(buffer, &located, options)?.placement;
-        let source = queue.on_device(buffer, &located.layout)?;
-        conversion.run(queue, &source, batch, &self.settings.view(address))?;
-        queue.stats.add(Counter::Frames, 1);
-        Ok(Some(placement))
+    /// Queues zeros for each run of slots that have no frame.
+    fn clear_empty(&mut self, slots: &[Slot], batch: &Frame) -> Result<()> {
+        let mut address = batch.planes()[0].offset as u64;
+        for run in slots.chunk_by(|a, b| a.frame.is_some() == b.frame.is_some()) {
+            let size = run.len() * self.settings.slot_bytes();
+            if run[0].frame.is_none() {
+                // SAFETY: the slots lie in the batch, and the work is submitted on its surface.
+                self.queue.submit([], [batch], |stream| Ok(unsafe { stream.clear(address, size) }?))?;
+            }
+            address += size as u64;
+        }
+        Ok(())
     }
 
     pub fn make(&mut self, slots: &[Slot], options: &Options) -> Result<gst::Buffer> {
         let output = self.output.as_ref().filter(|_| self.holds(slots.len())).ok_or(gst::FlowError::NotNegotiated)?;
         let (mut buffer, batch) = output.pool.acquire(&self.queue)?;
-        let addresses = (batch.planes()[0].offset as u64..).step_by(self.settings.slot_bytes());
-        let mut described = Vec::with_capacity(slots.len());
-        for (slot, address) in slots.iter().zip(addresses) {
-            described.push(slot.describe(self.fill(slot, &batch, address, options)?));
+        let (mut frames, mut layers, mut described) = (Vec::new(), Vec::new(), Vec::new());
+        for (index, slot) in slots.iter().enumerate() {
+            let Some(input) = &slot.frame else {
+                described.push(slot.describe(None));
+                continue;
+            };
+            let (shape, picture) = self.inputs.get(&slot.pad).ok_or(gst::FlowError::NotNegotiated)?;
+            let located = shape.locate(input)?;
+            let picture = picture.in_buffer(input, shape.info.interlace_mode(), located.size);
+            let fields = if picture.interlaced { Fields::Woven } else { Fields::Progressive };
+            let crop = located.crop.unwrap_or(Rect::whole(located.size));
+            let mut layer = options.layer(frames.len(), &picture, crop, fields, &self.target);
+            layer.slot = index as u32;
+            described.push(slot.describe(layer.placement()));
+            layers.push(layer);
+            frames.push(self.queue.on_device(input, &located.layout)?);
         }
+        self.clear_empty(slots, &batch)?;
+        if !frames.is_empty() {
+            let job = Job { slots: Some(slots.len() as u32), ..options.job(&self.target, layers) };
+            self.queue.draw(&job, &frames, &batch)?;
+        }
+        self.queue.stats.add(Counter::Frames, frames.len() as u64);
         // Recorded later, the batch's fence would cover the next batches too.
         self.queue.stream.fence().settle(true)?;
         let mut meta = CustomMeta::add(buffer.make_mut(), META)?;

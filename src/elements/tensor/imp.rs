@@ -17,7 +17,7 @@ use crate::memory::{self, Observer};
 use crate::negotiation::allocation::DownstreamAllocation;
 use crate::negotiation::caps::{self, Memory};
 use crate::runtime::{DeviceBinding, Queue};
-use crate::video::job::plan::Options;
+use crate::video::job::Options;
 use crate::video::media::tensor;
 use crate::video::refuse;
 

@@ -5,7 +5,6 @@ use gst::glib::{self, ParamSpec, ParamSpecEnum, ParamSpecUInt};
 use gst::prelude::*;
 use gst_video::{VideoFormat, VideoInfo};
 
-use crate::kernels::{PlaneView, View};
 use crate::memory::Result;
 use crate::video::media::format::{self, packed, planar};
 use crate::video::media::tensor::{DataType, Tensor};
@@ -159,13 +158,5 @@ impl Settings {
 
     pub fn slot_bytes(&self) -> usize {
         3 * self.size[0] as usize * self.size[1] as usize * self.data_type.bytes()
-    }
-
-    /// The slot that starts at `address`.
-    pub fn view(&self, address: u64) -> View {
-        let planes = if self.layout == Layout::Nchw { 3 } else { 1 };
-        let bytes = self.slot_bytes() / planes;
-        let pitch = bytes / self.size[1] as usize;
-        (0..planes).map(|plane| PlaneView { address: address + (plane * bytes) as u64, pitch, room: pitch }).collect()
     }
 }

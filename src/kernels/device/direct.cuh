@@ -2,8 +2,9 @@
 // Conversion with no change of geometry. A thread reads its cell with wide loads, with a rim of
 // neighbours where chroma moves between grids, and keeps everything in registers.
 #pragma once
-#include "output.cuh"
+#include "conversion.cuh"
 
+constexpr int ROWS = 2, MOST_SKIPS = 8;
 // The window around a cell: samples to its left, and rows in all, the first being above it.
 constexpr int RIM = 2, WINDOW_ROWS = 3, PHASES = 4, CHROMA_TAPS = 5;
 // The window's rows are blended into the cell's two rows and into its one row of 4:2:0 chroma.
@@ -26,12 +27,13 @@ struct Spec {
   Filter filter[CLASSES];
   u32 relays; // the output is one plane, and a cell's row takes several accesses
   u32 ragged; // the last cell of a row is not full, and its samples are filtered
+  u32 skips;  // rectangles that other launches write
 };
 
 struct Params {
-  Plane source[CHANNELS];
-  Output output;
-  int columns, rows; // of cells
+  Plane source[CHANNELS], target[CHANNELS];
+  int columns, rows;       // of cells
+  u32 skip[MOST_SKIPS][4]; // the first cell across and down, then the numbers of cells
 };
 
 template <int TAPS> DEVICE float filtered(const Taps<TAPS> &taps, const float *line) {
@@ -69,7 +71,7 @@ template <int WIDTH, int WORDS> struct Window {
       if (c == 0 || channel.opens) {
         y = cell_row * (ROWS >> (is_chroma(c) ? source.shift_y : 0)) + r - 1;
         y = r == 0 ? greater(y, 0) : lesser(y, p.source[c].height - 1);
-        row.read(channel, rows.at(column * channel.cell_bytes, y));
+        read_row(channel, rows.at(column * channel.cell_bytes, y), row);
       }
 
       u32 code[SPAN] = {};
@@ -107,7 +109,7 @@ template <int WIDTH, int WORDS> struct Window {
     }
   }
 
-  DEVICE_METHOD void resample(Cell<WIDTH> &cell) const {
+  DEVICE_METHOD void resample(Cell<WIDTH, ROWS> &cell) const {
     const Packing &target = spec.conversion.target;
     UNROLL for (int c = 0; c < CHANNELS; c++) UNROLL for (int r = 0; r < ROWS; r++) {
       const Filter &filter = spec.filter[is_chroma(c)];
@@ -133,6 +135,9 @@ template <int WIDTH, int WORDS> DEVICE void convert_direct(const Params &p) {
   if (spec.conversion.overlaps) admit_next_launch();
   const int column = block_x() * 64 + thread_x(), cell_row = block_y() * 4 + thread_y();
   if (column >= p.columns || cell_row >= p.rows) return;
+  UNROLL for (int i = 0; i < MOST_SKIPS; i++)
+    if (i < (int)spec.skips && column - p.skip[i][0] < p.skip[i][2] && cell_row - p.skip[i][1] < p.skip[i][3])
+      return outlast_previous_launch(spec.conversion);
 
   // With an initialiser, clang would clear an array of this size in a loop.
   constexpr int SPAN = Window<WIDTH, WORDS>::SPAN;
@@ -142,7 +147,7 @@ template <int WIDTH, int WORDS> DEVICE void convert_direct(const Params &p) {
   Window<WIDTH, WORDS> window = {spec, p, column, lines};
   UNROLL for (int r = 0; r < WINDOW_ROWS; r++) window.add_row(cell_row, r);
   if (spec.ragged && column == p.columns - 1) window.repeat_edge();
-  Cell<WIDTH> cell = {};
+  Cell<WIDTH, ROWS> cell = {};
   window.resample(cell);
-  write_cell<WIDTH, WORDS>(spec.conversion, p.output, cell, column, cell_row * ROWS, spec.relays ? 64 : 0);
+  finish_cell<WORDS>(spec.conversion, p.target, cell, column, cell_row * ROWS, spec.relays ? 64 : 0);
 }

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MPL-2.0
-//! Filter weights along one axis. `docs/conversion.md` defines them.
+//! Where a filter's taps lie along one axis. `docs/conversion.md` defines them, and `weights.cuh` weighs them.
 
-use std::f64::consts::PI;
 use std::ops::Range;
 
 use gst::glib;
 
 use super::geometry::Placement;
+use crate::video::media::Picture;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, glib::Enum)]
 #[enum_type(name = "GstRsCudaScaleMethod")]
@@ -26,64 +26,33 @@ pub enum Method {
     Lanczos,
 }
 
-fn cubic(b: f64, c: f64, x: f64) -> f64 {
-    if x < 1.0 {
-        ((12.0 - 9.0 * b - 6.0 * c) * x + 12.0 * b + 6.0 * c - 18.0) * x * x + 6.0 - 2.0 * b
-    } else {
-        (((-b - 6.0 * c) * x + 6.0 * b + 30.0 * c) * x - 12.0 * b - 48.0 * c) * x + 8.0 * b + 24.0 * c
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Filter {
+    pub method: Method,
+    /// It widens when shrinking.
+    pub antialias: bool,
 }
 
-fn sinc(x: f64) -> f64 {
-    if x == 0.0 { 1.0 } else { (PI * x).sin() / (PI * x) }
-}
-
-/// Weights smaller than this are rounding errors around a zero of the kernel.
-const NEGLIGIBLE: f64 = 1e-9;
-
-#[derive(Debug, Clone, Copy)]
-struct Kernel {
-    method: Method,
-    width: f64,
-}
-
-impl Kernel {
-    fn reach(&self) -> f64 {
-        match self.method {
-            Method::Nearest => 0.5,
-            Method::Area => (self.width + 1.0) / 2.0,
-            Method::Bilinear => self.width.max(1.0),
-            Method::Catrom | Method::Mitchell => 2.0 * self.width.max(1.0),
-            Method::Lanczos => 3.0 * self.width.max(1.0),
-        }
-    }
-
-    /// In proportion only, for a distance within reach.
-    fn weight(&self, distance: f64) -> f64 {
-        let x = distance / self.width.max(1.0);
-        match self.method {
-            Method::Nearest => 1.0,
-            Method::Area => (self.reach() - distance).min(self.width).min(1.0),
-            Method::Bilinear => 1.0 - x,
-            Method::Catrom => cubic(0.0, 0.5, x),
-            Method::Mitchell => cubic(1.0 / 3.0, 1.0 / 3.0, x),
-            Method::Lanczos => sinc(x) * sinc(x / 3.0),
-        }
+impl Default for Filter {
+    fn default() -> Self {
+        Filter { method: Method::default(), antialias: true }
     }
 }
 
 /// Samples along an axis: sample `i` lies at pixel `origin + i * pitch`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Grid {
-    shift: u32,
+    pub shift: u32,
     cosited: bool,
     /// Only the rows of this parity count.
     field: Option<u32>,
 }
 
 impl Grid {
-    pub fn new(shift: u32, cosited: bool, field: Option<u32>) -> Self {
-        Grid { shift, cosited, field }
+    /// Where a channel's samples lie along an axis, in a picture or in one of its fields.
+    pub fn of(picture: &Picture, channel: usize, axis: usize, field: Option<u32>) -> Self {
+        let shift = picture.format.shift_of(channel)[axis];
+        Grid { shift, cosited: picture.cosited[axis], field: field.filter(|_| axis == 1) }
     }
 
     fn pitch(&self) -> f64 {
@@ -102,33 +71,31 @@ impl Grid {
     }
 }
 
-/// Consecutive taps, with weights that add up to one.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Window {
-    pub first: i64,
-    pub weights: Vec<f64>,
-}
-
 /// How one grid of the source is resampled to one grid of the output, along one axis.
 #[derive(Debug, Clone)]
 pub struct Axis {
     placement: Placement,
     axis: usize,
     from: Grid,
-    to: Grid,
-    kernel: Kernel,
+    pub to: Grid,
+    /// A box where the axis is not scaled.
+    pub method: Method,
+    /// Of the filter, in the source's samples.
+    pub width: f64,
 }
 
 impl Axis {
-    pub fn new(placement: Placement, axis: usize, from: Grid, to: Grid, method: Method, antialias: bool) -> Self {
+    pub fn new(placement: Placement, axis: usize, from: Grid, to: Grid, filter: Filter) -> Self {
         let scale = placement.scale(axis);
         let step = scale * to.pitch() / from.pitch();
-        let kernel = match (scale == 1.0, antialias) {
-            (true, _) => Kernel { method: Method::Area, width: step.max(1.0) },
-            (false, true) => Kernel { method, width: step },
-            (false, false) => Kernel { method, width: step / scale.max(1.0) },
+        let (method, width) = match (scale == 1.0, filter.antialias) {
+            (true, _) => (Method::Area, step.max(1.0)),
+            (false, true) => (filter.method, step),
+            (false, false) => (filter.method, step / scale.max(1.0)),
         };
-        Axis { placement, axis, from, to, kernel }
+        // A narrow box's two weights are the parts of its width, so its reach must agree with the kernels' float.
+        let width = if method == Method::Area { f64::from(width as f32) } else { width };
+        Axis { placement, axis, from, to, method, width }
     }
 
     /// The source samples that may be read.
@@ -137,64 +104,35 @@ impl Axis {
         self.from.covering(crop.start[along]..crop.end(along))
     }
 
-    /// The taps of an output sample as if the source had no edges.
-    pub fn open_window(&self, sample: u32) -> Window {
+    /// Where an output sample lies among the source's.
+    pub fn centre(&self, sample: u32) -> f64 {
         let pixel = self.to.origin() + f64::from(sample) * self.to.pitch();
-        let centre =
-            (self.placement.source_along(self.axis, pixel + 0.5) - 0.5 - self.from.origin()) / self.from.pitch();
-        if self.kernel.method == Method::Nearest {
-            return Window { first: (centre + 0.5 + NEGLIGIBLE).floor() as i64, weights: vec![1.0] };
-        }
-        let reach = self.kernel.reach() - NEGLIGIBLE;
-        let (first, last) = ((centre - reach).ceil() as i64, (centre + reach).floor() as i64);
-        let mut weights: Vec<f64> = (first..=last).map(|at| self.kernel.weight((at as f64 - centre).abs())).collect();
-        let total: f64 = weights.iter().sum();
-        weights.iter_mut().for_each(|weight| *weight /= total);
-        Window { first, weights }
+        (self.placement.source_along(self.axis, pixel + 0.5) - 0.5 - self.from.origin()) / self.from.pitch()
     }
 
-    /// The taps of an output sample, with those beyond an edge folded onto the edge.
-    fn window(&self, sample: u32) -> Window {
-        let (open, readable) = (self.open_window(sample), self.readable());
-        let clamp = |at: i64| at.clamp(readable.start.into(), i64::from(readable.end) - 1);
-        let first = clamp(open.first);
-        let mut weights = vec![0.0; (clamp(open.first + open.weights.len() as i64 - 1) - first + 1) as usize];
-        for (at, weight) in (open.first..).zip(open.weights) {
-            weights[(clamp(at) - first) as usize] += weight;
-        }
-        Window { first, weights }
+    /// From one centre to the next. It is negative in a mirror.
+    pub fn step(&self) -> f64 {
+        let step = self.placement.scale(self.axis) * self.to.pitch() / self.from.pitch();
+        if self.placement.orientation.mirrors[self.axis] { -step } else { step }
     }
 
-    /// The taps of `count` output samples. Those outside the picture repeat the nearest inside it.
-    pub fn table(&self, count: usize) -> Table {
-        let picture = self.placement.picture;
-        let inside = self.to.covering(picture.start[self.axis]..picture.end(self.axis));
-        let windows: Vec<Window> =
-            (inside.start..inside.end.max(inside.start + 1)).map(|sample| self.window(sample)).collect();
-        let taps = windows.iter().map(|window| window.weights.len()).max().unwrap_or(1);
-
-        let last_start = i64::from(self.readable().end) - taps as i64;
-        let mut table = Table { taps, first: Vec::with_capacity(count), weights: vec![0.0; count * taps] };
-        for (sample, row) in table.weights.chunks_exact_mut(taps).enumerate() {
-            let window = &windows[sample.saturating_sub(inside.start as usize).min(windows.len() - 1)];
-            let first = window.first.min(last_start);
-            row[(window.first - first) as usize..][..window.weights.len()].copy_from_slice(&window.weights);
-            table.first.push(first as u32);
+    /// Samples this far from a centre, or further, have no weight.
+    pub fn reach(&self) -> f64 {
+        let width = self.width;
+        match self.method {
+            Method::Nearest => 0.5,
+            Method::Area => (width + 1.0) / 2.0,
+            Method::Bilinear => width.max(1.0),
+            Method::Catrom | Method::Mitchell => 2.0 * width.max(1.0),
+            Method::Lanczos => 3.0 * width.max(1.0),
         }
-        table
     }
-}
 
-/// Windows of one length that lie inside the source. Their starts are monotonic.
-#[derive(Debug, Clone)]
-pub struct Table {
-    pub taps: usize,
-    pub first: Vec<u32>,
-    weights: Vec<f64>,
-}
-
-impl Table {
-    pub fn weights(&self, sample: usize) -> &[f64] {
-        &self.weights[sample * self.taps..][..self.taps]
+    /// For an axis that is not scaled: an output sample's first tap, and the weights from there on,
+    /// as if the source had no edges.
+    pub fn box_weights(&self, sample: u32) -> (i64, impl Iterator<Item = f64> + use<>) {
+        let (centre, reach, width) = (self.centre(sample), self.reach(), self.width);
+        let taps = (centre - reach).floor() as i64 + 1..(centre + reach).ceil() as i64;
+        (taps.start, taps.map(move |at| (reach - (at as f64 - centre).abs()).min(1.0) / width))
     }
 }

@@ -1,9 +1,68 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Crop, orientation and borders: which part of the source lands where. Pairs are `[x, y]`.
 
+use std::fmt;
+
 use gst_video::VideoOrientationMethod as Direction;
 
 use crate::video::media::Rect;
+use crate::video::{Refusal, refuse};
+
+/// Pixels to cut from a picture's sides. None is negative.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Margins {
+    pub left: i32,
+    pub right: i32,
+    pub top: i32,
+    pub bottom: i32,
+}
+
+impl Margins {
+    /// What is left of `whole`.
+    pub fn cut(&self, whole: Rect) -> Result<Rect, Refusal> {
+        let [left, right, top, bottom] = [self.left, self.right, self.top, self.bottom].map(i32::unsigned_abs);
+        let [width, height] = whole.size;
+        let size =
+            [width.saturating_sub(left).saturating_sub(right), height.saturating_sub(top).saturating_sub(bottom)];
+        if size.contains(&0) {
+            refuse!(
+                "crop-left={left} crop-right={right} crop-top={top} crop-bottom={bottom} leave nothing of {width}x{height}"
+            );
+        }
+        Ok(Rect { start: [whole.start[0] + left, whole.start[1] + top], size })
+    }
+}
+
+/// A rectangle that may hang off any edge of the target.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Area {
+    pub start: [i32; 2],
+    pub size: [u32; 2],
+}
+
+impl Area {
+    /// The part of it in a frame of `size`, if there is one.
+    pub fn within(&self, size: [u32; 2]) -> Option<Rect> {
+        let edge = |axis: usize, length: u32| {
+            (i64::from(self.start[axis]) + i64::from(length)).clamp(0, size[axis].into()) as u32
+        };
+        let start = [0, 1].map(|axis| edge(axis, 0));
+        let size = [0, 1].map(|axis| edge(axis, self.size[axis]) - start[axis]);
+        (!size.contains(&0)).then_some(Rect { start, size })
+    }
+}
+
+impl From<Rect> for Area {
+    fn from(rect: Rect) -> Self {
+        Area { start: rect.start.map(|edge| edge.min(i32::MAX as u32) as i32), size: rect.size }
+    }
+}
+
+impl fmt::Display for Area {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}x{} at ({}, {})", self.size[0], self.size[1], self.start[0], self.start[1])
+    }
+}
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Orientation {
@@ -55,7 +114,7 @@ impl Orientation {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Placement {
     pub crop: Rect,
-    pub picture: Rect,
+    pub picture: Area,
     pub orientation: Orientation,
 }
 
@@ -67,11 +126,6 @@ impl Placement {
 
     pub fn scales(&self) -> bool {
         self.orientation.turn(self.crop.size) != self.picture.size
-    }
-
-    /// Whether every source pixel keeps its coordinates.
-    pub fn is_still(&self) -> bool {
-        self.crop == self.picture && self.orientation == Orientation::default()
     }
 
     /// Maps a coordinate along an axis of the output, where pixel `i` spans `i..i + 1`.
@@ -89,8 +143,8 @@ impl Placement {
         self.orientation.turn([0, 1].map(|axis| self.source_along(axis, point[axis])))
     }
 
-    /// The smallest part of the picture that covers what is left of `region` after the crop.
-    pub fn output_region(&self, region: Rect) -> Option<Rect> {
+    /// The smallest part of the picture that covers what is left of `region` after the crop, in an output of `size`.
+    pub fn output_region(&self, region: Rect, size: [u32; 2]) -> Option<Rect> {
         let mut out = self.picture;
         for axis in 0..2 {
             let along = self.orientation.source_axis(axis);
@@ -104,10 +158,10 @@ impl Placement {
             let (low, high) = if self.orientation.mirrors[axis] { (length - high, length - low) } else { (low, high) };
             let extent = u64::from(self.picture.size[axis]);
             let (low, high) = (low * extent / length, (high * extent).div_ceil(length));
-            out.start[axis] += low as u32;
+            out.start[axis] = out.start[axis].saturating_add_unsigned(low as u32);
             out.size[axis] = (high - low) as u32;
         }
-        Some(out)
+        out.within(size)
     }
 }
 

@@ -13,6 +13,8 @@ pub struct Colour {
     pub range: Range,
     pub matrix: Matrix,
     pub encoding: Encoding,
+    /// Low bits that are fractions of a shallower format's codes.
+    fraction_bits: u32,
 }
 
 impl Colour {
@@ -27,6 +29,24 @@ impl Colour {
             range: colorimetry.range(),
             matrix: colorimetry.matrix(),
             encoding: Encoding { transfer: colorimetry.transfer(), primaries: colorimetry.primaries(), peak },
+            fraction_bits: 0,
+        }
+    }
+
+    pub fn with_fraction_bits(self, fraction_bits: u32) -> Self {
+        Colour { fraction_bits, ..self }
+    }
+
+    /// From ARGB to shares of each channel's largest code. The colour is in sRGB if it is for `graphics`,
+    /// and otherwise in this one's own primaries and transfer.
+    pub fn shares(&self, format: &Format, graphics: bool) -> impl Fn(u32) -> [f64; 4] + use<> {
+        let (encode, largest) = (self.encode(format), format.channels.map(|channel| channel.largest()));
+        let light = Light::for_graphics(&self.encoding).filter(|_| graphics);
+        move |argb| {
+            let [alpha, rgb @ ..] = argb.to_be_bytes().map(|part| f64::from(part) / 255.0);
+            let codes = encode.apply(light.as_ref().map_or(rgb, |light| light.apply_to_graphics(rgb)));
+            let share = |c: usize| (codes[c] / largest[c]).clamp(0.0, 1.0);
+            [share(0), share(1), share(2), alpha]
         }
     }
 
@@ -41,13 +61,14 @@ impl Colour {
         Affine::diagonal([0, 1, 2].map(|c| {
             let depth = format.channels[c].depth;
             let (levels, step) = (2f64.powi(depth as i32), 2f64.powi(depth as i32 - 8));
+            let largest = levels - 2f64.powi(self.fraction_bits as i32);
             let (zero, span) = match (format.family != Family::Rgb && c > 0, limited) {
                 // Grey's absent chroma reads as zero.
                 _ if depth == 0 => (0.0, 1.0),
                 (false, true) => (16.0 * step, 219.0 * step),
                 (true, true) => (levels / 2.0, 224.0 * step),
-                (false, false) => (0.0, levels - 1.0),
-                (true, false) => (levels / 2.0, levels - 1.0),
+                (false, false) => (0.0, largest),
+                (true, false) => (levels / 2.0, largest),
             };
             (1.0 / span, -zero / span)
         }))

@@ -121,6 +121,9 @@ const S444: [u32; 2] = [0, 0];
 /// Holds any YUV format without loss.
 pub const AYUV64: Format = yuv("AYUV64", S444, packed(16, 4, &[1, 2, 3, 0]));
 
+/// The samples of v210, with one to a word.
+pub const Y210: Format = yuv("Y210", S422, pairs(10, 16, [0, 1, 3]));
+
 /// The order breaks ties in fixation. It starts as nvcodec's does, so that the choices agree.
 static FORMATS: &[Format] = &[
     yuv("I420", S420, planar(8, &[0, 1, 2])),
@@ -161,7 +164,7 @@ static FORMATS: &[Format] = &[
     yuv("UYVY", S422, pairs(8, 8, [1, 0, 2])),
     yuv("YVYU", S422, pairs(8, 8, [0, 3, 1])),
     yuv("VYUY", S422, pairs(8, 8, [1, 2, 0])),
-    yuv("Y210", S422, pairs(10, 16, [0, 1, 3])),
+    Y210,
     Format { triples: true, ..yuv("v210", S422, pairs(10, 1, [1, 0, 2])) },
     yuv("NV16", S422, semi_planar(8, 0)),
     yuv("NV61", S422, semi_planar(8, 1)),
@@ -219,6 +222,20 @@ impl Format {
     pub fn samples(&self, channel: usize, size: [u32; 2]) -> [u32; 2] {
         let shift = self.shift_of(channel);
         [0, 1].map(|axis| size[axis].div_ceil(1 << shift[axis]))
+    }
+
+    /// Each plane's row length in bytes and its rows, in a frame of `size` pixels.
+    pub fn planes(&self, size: [u32; 2]) -> impl Iterator<Item = (usize, usize)> {
+        (0..CHANNELS).map_while(move |plane| {
+            let (c, _) = self.present().find(|(_, channel)| channel.plane == plane)?;
+            Some((self.row_bytes(plane, size[0]), self.samples(c, size)[1] as usize))
+        })
+    }
+
+    /// The bits of a 32-bit pixel that no channel has, if they are a whole byte. GStreamer reads that as alpha.
+    pub fn filler(&self) -> u32 {
+        let padded = !self.has_alpha() && self.present().all(|(_, channel)| (channel.depth, channel.step) == (8, 32));
+        if padded { self.present().fold(!0, |bits, (_, channel)| bits & !(0xff << channel.offset)) } else { 0 }
     }
 
     /// The bytes that `width` pixels take in a row of `plane`, in whole groups.

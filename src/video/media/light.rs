@@ -87,6 +87,20 @@ impl Curve {
         }
     }
 
+    fn encode(self, light: f64) -> f64 {
+        match self {
+            Curve::Power { slope, knee, .. } if light < knee => light * slope,
+            Curve::Power { exponent, lift, .. } => (1.0 + lift) * light.powf(exponent.recip()) - lift,
+            Curve::Logarithm { decades } => (1.0 + light.log10() / decades).max(0.0),
+            Curve::Pq => {
+                let p = (light * WHITE / PQ_PEAK).powf(2610.0 / 16384.0);
+                ((3424.0 / 4096.0 + 2413.0 / 128.0 * p) / (1.0 + 2392.0 / 128.0 * p)).powf(2523.0 / 32.0)
+            }
+            Curve::Hlg if light <= 1.0 / 12.0 => (3.0 * light).sqrt(),
+            Curve::Hlg => 0.17883277 * (12.0 * light - 0.28466892).ln() + 0.55991073,
+        }
+    }
+
     fn peak(self, pq_nits: f64) -> f64 {
         match self {
             Curve::Pq => pq_nits / WHITE,
@@ -206,12 +220,26 @@ impl Light {
         })
     }
 
+    /// From sRGB, as a frame in that would be converted by default.
+    pub fn for_graphics(to: &Encoding) -> Option<Light> {
+        let srgb = Encoding { transfer: Transfer::Srgb, primaries: Primaries::Bt709, peak: None };
+        Light::between(&srgb, to, RemapMode::Auto, RemapMode::Auto, ToneMapping::Clip)
+    }
+
+    /// One of [`Light::for_graphics`] on the host, for a single colour.
+    pub fn apply_to_graphics(&self, signal: [f64; 3]) -> [f64; 3] {
+        let light = signal.map(|v| if v < 0.04045 { v / 12.92 } else { ((v + 0.055) / 1.055).powf(2.4) });
+        let mut light = self.gamut.map_or(light, |gamut| gamut.apply(light)).map(|v| v.max(0.0));
+        if self.curves[1] == Curve::Hlg {
+            let luminance: f64 = light.iter().zip(self.luminance[1]).map(|(v, k)| v * k * WHITE / HLG_PEAK).sum();
+            light = light.map(|v| v * WHITE / HLG_PEAK * luminance.max(1e-20).powf(1.0 / 1.2 - 1.0));
+        }
+        light.map(|v| self.curves[1].encode(v).clamp(0.0, 1.0))
+    }
+
     /// The source's peak as a PQ signal, and the one further constant that the tone curve takes.
     pub fn tone_constants(&self) -> (f64, f64) {
-        let pq = |light: f64| {
-            let p = (light * WHITE / PQ_PEAK).powf(2610.0 / 16384.0);
-            ((3424.0 / 4096.0 + 2413.0 / 128.0 * p) / (1.0 + 2392.0 / 128.0 * p)).powf(2523.0 / 32.0)
-        };
+        let pq = |light| Curve::Pq.encode(light);
         let hable = |x: f64| (x * (0.15 * x + 0.05) + 0.004) / (x * (0.15 * x + 0.5) + 0.06) - 0.02 / 0.3;
         let [source, output] = self.peaks;
         match self.tone {

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: MPL-2.0
 //! All that a kernel has to know of a frame, but where its bytes are.
 
-use gst_video::{VideoChromaSite, VideoInfo, VideoInterlaceMode};
+use std::fmt;
+
+use gst_video::prelude::*;
+use gst_video::{VideoBufferFlags, VideoChromaSite, VideoInfo, VideoInterlaceMode};
 
 use super::colour::Colour;
 use super::format::Format;
@@ -55,5 +58,17 @@ impl Picture {
             interlaced: info.is_interlaced(),
             floats: None,
         })
+    }
+
+    /// One frame of a stream of these. Its `size` may be larger if it has a crop, and a mixed stream flags its interlaced ones.
+    pub fn in_buffer(&self, buffer: &gst::BufferRef, mode: VideoInterlaceMode, size: [u32; 2]) -> Picture {
+        let flagged = mode != VideoInterlaceMode::Mixed || buffer.video_flags().contains(VideoBufferFlags::INTERLACED);
+        Picture { size, interlaced: self.interlaced && flagged, ..*self }
+    }
+}
+
+impl fmt::Display for Picture {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {}x{}", self.format.name, self.size[0], self.size[1])
     }
 }

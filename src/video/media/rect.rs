@@ -18,6 +18,22 @@ impl Rect {
         self.start[axis] + self.size[axis]
     }
 
+    pub fn meets(&self, other: &Rect) -> bool {
+        (0..2).all(|axis| self.start[axis] < other.end(axis) && other.start[axis] < self.end(axis))
+    }
+
+    /// The smallest that holds both.
+    pub fn union(&self, other: &Rect) -> Rect {
+        let start = [0, 1].map(|axis| self.start[axis].min(other.start[axis]));
+        Rect { start, size: [0, 1].map(|axis| self.end(axis).max(other.end(axis)) - start[axis]) }
+    }
+
+    /// The tiles of this size that it touches.
+    pub fn in_tiles(&self, tile: [u32; 2]) -> Rect {
+        let start = [0, 1].map(|axis| self.start[axis] / tile[axis]);
+        Rect { start, size: [0, 1].map(|axis| self.end(axis).div_ceil(tile[axis]) - start[axis]) }
+    }
+
     /// Whether it is a part, and not an empty one, of a frame of `size`.
     pub fn lies_in(&self, size: [u32; 2]) -> bool {
         (0..2).all(|a| self.size[a] > 0 && self.start[a].checked_add(self.size[a]).is_some_and(|end| end <= size[a]))

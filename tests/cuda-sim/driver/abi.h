@@ -87,18 +87,6 @@ struct Copy3D {
 };
 static_assert(sizeof(Copy2D) == 128 && sizeof(Copy3D) == 200);
 
-constexpr u32 RESOURCE_PITCH_2D = 3;
-struct ResourceDesc {
-  u32 type;
-  Address base;
-  Format format;
-  u32 channels;
-  u64 width, height, pitch;
-};
-struct TextureDesc {
-  u32 address_mode[3], filter_mode, flags;
-};
-
 constexpr u32 ALLOCATION_PINNED = 1, LOCATION_DEVICE = 1, HANDLE_POSIX_FD = 1;
 struct Location {
   u32 type;

@@ -18,8 +18,6 @@ static struct {
   Result error;
 } running;
 
-const Context &launch_context() { return *running.context; }
-
 void fault(Result error, const char *format, ...) {
   if (running.error) return;
   running.error = error;
@@ -118,7 +116,6 @@ void execute(const Launch &launch, const Context &context, const void *params, c
   machine.spec = spec;
   machine.shared_size = launch.shared_size;
   memset(machine.windows, 0, sizeof machine.windows);
-  forget_textures();
   if (launch.overlapped) *launch.written = *launch.overlapped;
   for (u64 row = 0; row < u64(launch.grid_y) * launch.grid_z; row++)
     for (u32 x = 0; x < launch.grid_x; x++) {

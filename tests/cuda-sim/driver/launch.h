@@ -21,9 +21,7 @@ struct Launch {
 void execute(const Launch &launch, const Context &context, const void *params, const u32 *spec);
 
 // For code under `execute`, which must not throw: it may be on a fibre.
-const Context &launch_context();
 __attribute__((format(printf, 2, 3))) void fault(Result error, const char *format, ...);
-void forget_textures();
 
 constexpr u32 MAX_THREADS = 1024;
 

@@ -5,6 +5,7 @@
 #include "machine.h"
 
 #define KERNEL static inline
+#define BLOCK_OF(threads)
 #define DEVICE static inline
 #define DEVICE_METHOD inline
 #define DEVICE_NOINLINE static __attribute__((noinline))
@@ -39,11 +40,10 @@ template <class T> DEVICE void store(u64 address, T value) { *(T *)cusim::global
 template <class T> DEVICE T load_shared(u32 offset) { return *(const T *)cusim::shared<sizeof(T)>(offset); }
 template <class T> DEVICE void store_shared(u32 offset, T value) { *(T *)cusim::shared<sizeof(T)>(offset) = value; }
 
-DEVICE f32x4 texture(u64 object, float x, float y) { return cusim::fetch(object, x, y); }
+DEVICE void or_shared(u32 at, u32 bits) { store_shared(at, load_shared<u32>(at) | bits); }
+DEVICE void raise_shared(u32 at, u32 value) { store_shared(at, value > load_shared<u32>(at) ? value : load_shared<u32>(at)); }
+DEVICE void prefetch(u64) {}
 
-DEVICE u32 load_shared_unit(u32 at, u32 bytes) {
-  return bytes == 1 ? load_shared<u8>(at) : bytes == 2 ? load_shared<u16>(at) : load_shared<u32>(at);
-}
 DEVICE void admit_next_launch() {}
 DEVICE void await_previous_launch() { cusim::machine.early = false; }
 DEVICE u32 shared_origin() { return 0; }
@@ -62,6 +62,11 @@ DEVICE u32 permute(u32 low, u32 high, u32 selector) {
   return result;
 }
 
+DEVICE int lowest_bit(u32 bits) { return __builtin_ctz(bits); }
+
+DEVICE float magnitude(float x) { return __builtin_fabsf(x); }
+DEVICE double magnitude(double x) { return __builtin_fabs(x); }
+DEVICE double fused(double a, double b, double c) { return __builtin_fma(a, b, c); }
 DEVICE float fused(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 DEVICE float minimum(float a, float b) { return __builtin_fminf(a, b); }
 DEVICE float maximum(float a, float b) { return __builtin_fmaxf(a, b); }

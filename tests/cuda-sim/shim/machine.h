@@ -7,6 +7,7 @@ typedef unsigned char u8;
 typedef unsigned short u16;
 typedef unsigned int u32;
 typedef unsigned long long u64;
+typedef long long i64;
 typedef u32 u32x2 __attribute__((ext_vector_type(2)));
 typedef u32 u32x4 __attribute__((ext_vector_type(4)));
 typedef float f32x4 __attribute__((ext_vector_type(4)));
@@ -47,7 +48,6 @@ extern Machine machine;
 // After a fault these return scratch bytes, and the launch stops at the end of the block.
 __attribute__((cold)) u8 *global_miss(u64 address, u32 size, bool write);
 __attribute__((cold)) u8 *shared_fault(u32 offset, u32 size);
-f32x4 fetch(u64 texture, float x, float y);
 void wait_for_block();
 
 template <u32 Size, bool Write> inline u8 *global(u64 address) {

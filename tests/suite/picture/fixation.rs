@@ -154,7 +154,7 @@ fn equal_caps_run_no_kernel() {
     let case = Case::unscaled("NV12", "NV12", (16, 8));
     let (source, mut chain) = (case.noise(&mut support::rng()), case.chain());
     chain.process_frame(&source).assert_same_picture(&source, "passthrough");
-    for kernel in ["direct", "texture", "separable"] {
+    for kernel in ["direct", "separable"] {
         assert_eq!(stat(&chain.element("convert"), kernel), 0);
     }
 }

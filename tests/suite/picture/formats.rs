@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use super::case::Case;
 use super::table::{self, format_info};
 use super::tally::{Tally, assert_right};
-use crate::reference::{Rect, Samples, has_zero_padding_bits};
+use crate::reference::{Rect, Samples, has_clean_padding_bits};
 use crate::support::{self, Chain, Frame, Layout, caps};
 
 #[test]
@@ -20,11 +20,11 @@ fn the_reference_reads_what_it_writes() {
         let samples = Samples::from_fn(&info, code);
         let frame = samples.write(&info);
         assert_eq!(Samples::read(&frame), samples, "{format}");
-        assert!(has_zero_padding_bits(&frame), "{format}");
+        assert!(has_clean_padding_bits(&frame), "{format}");
     }
     for format in ["RGBx", "P010_10LE", "I420_12LE", "Y210", "v210"] {
         let junk = Frame::noise(&caps::info(&caps::host(format, 13, 5)), &mut rng);
-        assert!(!has_zero_padding_bits(&junk), "{format}");
+        assert!(!has_clean_padding_bits(&junk), "{format}");
     }
 }
 
@@ -44,7 +44,7 @@ fn repacking_is_lossless() {
             let source = case.noise(&mut rng);
             let output = case.run(&source);
             assert!(Samples::read(&output) == Samples::read(&source), "{case}");
-            assert!(has_zero_padding_bits(&output), "{case}");
+            assert!(has_clean_padding_bits(&output), "{case}");
         }
     }
 }

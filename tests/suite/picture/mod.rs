@@ -4,11 +4,13 @@
 
 mod case;
 mod colour;
+mod cropping;
 mod fixation;
 mod formats;
 mod geometry;
 mod hdr;
 mod interlace;
+mod kernels;
 mod metas;
 mod playing;
 mod refusals;

@@ -43,32 +43,6 @@ fn extreme_ratios() {
 }
 
 #[test]
-fn each_kernel_is_taken_and_right() {
-    support::init();
-    let (mut rng, mut tally) = (support::rng(), Tally::default());
-    for (kernel, from, to, size, properties) in [
-        ("direct", "NV12", "RGBA", (288, 48), ""),
-        ("direct", "BGRx", "NV12", (288, 48), ""),
-        ("direct", "v210", "P010_10LE", (288, 48), ""),
-        ("texture", "NV12", "NV12", (144, 24), "antialias=false"),
-        ("texture", "NV12", "RGBA", (96, 16), "antialias=false"),
-        ("texture", "RGBx", "RGBA", (192, 32), "antialias=false"),
-        ("texture", "I420", "RGB", (102, 17), "method=nearest-neighbour"),
-        ("separable", "NV12", "NV12", (144, 24), ""),
-        ("separable", "NV12", "RGBA", (102, 17), "antialias=false"),
-        ("separable", "P010_10LE", "P010_10LE", (144, 24), "antialias=false"),
-        ("separable", "NV12", "RGBA", (288, 48), "video-direction=180"),
-    ] {
-        let case = Case::new(from, (288, 48), to, size).set(properties);
-        let (source, mut chain) = (case.noise(&mut rng), case.chain());
-        tally.compare(&case, &source, &chain.process_frame(&source));
-        let taken = stat(&chain.element("convert"), kernel) == 1;
-        tally.require(taken, &case, &format!("the {kernel} kernel was not taken"));
-    }
-    tally.report("kernels");
-}
-
-#[test]
 fn misaligned_frames_take_the_general_kernel() {
     support::init();
     let (mut rng, mut tally) = (support::rng(), Tally::default());

@@ -5,7 +5,7 @@
 use super::case::Case;
 use super::table::{self, DIRECTIONS, METHODS, colour_fields, length, pick};
 use super::tally::Tally;
-use crate::reference::{Rect, has_zero_padding_bits};
+use crate::reference::{Rect, has_clean_padding_bits};
 use crate::support::{self, Chain, Frame, Layout, caps, stat};
 
 type Rng = fastrand::Rng;
@@ -39,7 +39,7 @@ fn check(case: &Case, rng: &mut Rng, tally: &mut Tally) {
     if kernel_frames(&chain) == 0 {
         return;
     }
-    tally.require(has_zero_padding_bits(&output), case, "padding bits are set");
+    tally.require(has_clean_padding_bits(&output), case, "padding bits are wrong");
 
     let (before, after) = convert_over_junk(&mut chain, &input, first, rng);
     let guards_hold = before.padding() == after.padding();
@@ -49,7 +49,7 @@ fn check(case: &Case, rng: &mut Rng, tally: &mut Tally) {
 
 fn kernel_frames(chain: &Chain) -> u64 {
     let convert = chain.element("convert");
-    let kernels = ["direct", "texture", "separable"];
+    let kernels = ["direct", "separable"];
     kernels.iter().map(|kernel| stat(&convert, kernel)).sum()
 }
 

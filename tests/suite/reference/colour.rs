@@ -32,11 +32,6 @@ impl Coding {
         }
     }
 
-    pub fn limited_at(self, depth: u32) -> Self {
-        let depths = [depth; 4];
-        Self { depths, limited: true, ..self }
-    }
-
     fn largest(&self, channel: usize) -> f64 {
         f64::from((1u32 << self.depths[channel]) - 1)
     }

@@ -20,7 +20,7 @@ pub use geometry::{Geometry, Rect};
 use light::Light;
 pub use light::is_hdr;
 pub use options::Options;
-pub use samples::{Plane, Samples, has_zero_padding_bits};
+pub use samples::{Plane, Samples, has_clean_padding_bits};
 
 use crate::support::caps;
 
@@ -92,8 +92,6 @@ impl Source {
                 let alpha = &samples.planes[ALPHA];
                 if own.iter().any(|grid| grid.pixels > 1) {
                     signal = widen(&signal, own, geometry, [alpha.width, alpha.height]);
-                    let wide = coding.limited_at(16);
-                    signal = signal.map(|v| wide.signal(channel, wide.code(channel, v).round()));
                     own = [Grid::PIXELS; 2];
                 }
                 signal = Plane::from_fn(alpha.width, alpha.height, |x, y| {

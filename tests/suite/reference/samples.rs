@@ -88,13 +88,16 @@ impl Samples {
                     line.set(x, c, format.depth()[c], plane.at(column, row));
                 }
             }
+            if self.planes.len() < 4 {
+                (0..frame.info.width() as usize).for_each(|x| line.set(x, 3, 8, 255.0));
+            }
             line.transfer(frame, y, Direction::Pack);
         }
     }
 }
 
-/// Whether a frame's rows hold nothing but their samples.
-pub fn has_zero_padding_bits(frame: &Frame) -> bool {
+/// Whether a frame's rows hold nothing but their samples, and an `x` byte that GStreamer reads as opaque.
+pub fn has_clean_padding_bits(frame: &Frame) -> bool {
     let mut wide = padded(frame);
     let mut clean = Frame::zeroed(&wide.info);
     Samples::unpack(&mut wide, &clean.info).pack(&mut clean);

@@ -97,7 +97,7 @@ fn by_cpu(buffer: &gst::Buffer, info: &gst_video::VideoInfo) -> Option<Picture> 
 }
 
 #[test]
-fn from_the_pinned_pool_through_textures_to_the_host() {
+fn from_the_pinned_pool_through_a_scaler_to_the_host() {
     let launch = "rscudaupload ! rscudaconvert antialias=false ! rscudadownload ! video/x-raw,width=8,height=4";
     sweep_alone(launch, by_cpu);
 }

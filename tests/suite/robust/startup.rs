@@ -83,7 +83,7 @@ fn a_missing_symbol_is_named() {
         let folders = std::env::split_paths(&path).flat_map(|folder| [folder.join("incomplete"), folder]);
         let path = std::env::join_paths(folders.filter(|folder| Path::exists(folder))).unwrap();
         let incomplete = Isolated::default().env("LD_LIBRARY_PATH", path);
-        incomplete.run(|| drop(first_error(SCALE, &["has no cuTexObjectCreate"])));
+        incomplete.run(|| drop(first_error(SCALE, &["has no cuLinkComplete"])));
     }
 }
 

@@ -155,6 +155,12 @@ impl Frame {
         buffer
     }
 
+    /// A buffer in device memory, as the uploader lays it out.
+    pub fn to_pitched_device_buffer(&self) -> gst::Buffer {
+        let host = self.info.to_caps().unwrap();
+        Chain::new("rscudaupload", &host, &caps::on_device(&host)).process(self.to_buffer())
+    }
+
     pub fn add_video_meta(&self, buffer: &mut gst::BufferRef) {
         let (mut offsets, mut strides) = ([0; 4], [0; 4]);
         let planes = self.layout.offsets.len();

@@ -82,6 +82,24 @@ pub fn rng() -> fastrand::Rng {
     fastrand::Rng::with_seed(hasher.finish())
 }
 
+/// Calls `step` until it says that `what` has come, which another thread brings about.
+pub fn repeat_until(what: &str, mut step: impl FnMut() -> bool) {
+    let start = std::time::Instant::now();
+    for round in 0.. {
+        if step() {
+            return;
+        }
+        assert!(start.elapsed().as_secs() < 120, "{what} never came");
+        std::thread::sleep(std::time::Duration::from_millis(if round < 8 { 0 } else { 10 }));
+    }
+}
+
+/// Whether one of the process's threads is compiling a kernel ahead of need.
+pub fn is_compiling() -> bool {
+    let name = |task: std::fs::DirEntry| std::fs::read_to_string(task.path().join("comm")).unwrap_or_default();
+    std::fs::read_dir("/proc/self/task").unwrap().flatten().any(|task| name(task).trim() == "rscuda-compile")
+}
+
 /// `TEST_EFFORT`, by which the seeded tests multiply their length.
 pub fn effort() -> usize {
     std::env::var("TEST_EFFORT").map_or(1, |effort| effort.parse().expect("TEST_EFFORT is a number"))

@@ -14,7 +14,7 @@ const ONE_OFF: [&str; 11] = [
     "cuMemHostAlloc",
     "cuMemAllocFromPoolAsync",
     "cuMemFree",
-    "cuTexObjectCreate",
+    "cuMemcpyHtoDAsync",
     "cuModuleLoadData",
     "cuEventCreate",
     "cuStreamCreateWithPriority",
@@ -32,13 +32,13 @@ fn a_steady_frame_creates_nothing() {
         let input = caps::host("NV12", 32, 16);
         let paths = [
             ("direct", "", caps::host("RGBA", 32, 16)),
-            ("texture", "antialias=false", caps::host("NV12", 16, 8)),
+            ("separable", "antialias=false", caps::host("NV12", 16, 8)),
             ("separable", "method=lanczos", caps::host("RGBA", 16, 8)),
         ];
         for ((path, settings, output), pinned) in paths.iter().flat_map(|path| [(path, false), (path, true)]) {
             let launch = format!("rscudaupload ! rscudaconvert name=convert {settings} ! rscudadownload");
             let mut chain = Chain::new(&launch, &input, output);
-            let pool = offered_pool(&chain, &input);
+            let (pool, convert) = (offered_pool(&chain, &input), chain.element("convert"));
             pool.set_active(true).unwrap();
             let mut run = |frames| {
                 for _ in 0..frames {
@@ -49,8 +49,13 @@ fn a_steady_frame_creates_nothing() {
                 }
                 ONE_OFF.map(|name| (name, sim::calls(name)))
             };
+            support::repeat_until("a kernel for this geometry", || {
+                run(1);
+                stat(&convert, "specialised") > 0 && sim::live("module") >= 2 && !support::is_compiling()
+            });
+            let before = stat(&convert, path);
             assert_eq!(run(100), run(100), "{path}, pinned: {pinned}");
-            assert_eq!(stat(&chain.element("convert"), path), 200);
+            assert_eq!(stat(&convert, path), before + 200);
             pool.set_active(false).unwrap();
         }
     });

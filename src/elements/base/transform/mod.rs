@@ -74,6 +74,20 @@ pub trait TransformImpl: BaseTransformImpl + ObjectSubclass<Type: IsA<Transform>
 }
 
 impl imp::Transform {
+    /// Gives controlled properties their values for a buffer's stream time.
+    pub fn follow_controllers(&self, buffer: &gst::BufferRef) {
+        let object = self.obj();
+        if object.has_active_control_bindings()
+            && let Some(time) = object
+                .segment()
+                .downcast_ref::<gst::ClockTime>()
+                .and_then(|segment| segment.to_stream_time(buffer.pts()))
+        {
+            // A control source with no value for this time leaves its property as it is.
+            let _ = object.sync_values(time);
+        }
+    }
+
     /// The pad that is not the one of `direction`.
     pub fn opposite_pad(&self, direction: gst::PadDirection) -> gst::Pad {
         let object = self.obj();

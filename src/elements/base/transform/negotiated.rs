@@ -68,7 +68,7 @@ impl Negotiated<'_> {
     /// Gives `output`, a copy of `part`, the metas and the times of `buffer`.
     pub fn copy_metas(&self, buffer: &gst::BufferRef, part: &Part, output: &mut gst::BufferRef) -> Result<()> {
         let Some(crop) = part.window else { return Ok(metas::copy(buffer, output)?) };
-        let placement = Placement { crop, picture: Rect::whole(crop.size), orientation: Default::default() };
+        let placement = Placement { crop, picture: Rect::whole(crop.size).into(), orientation: Default::default() };
         Ok(metas::follow(buffer, output, &placement, [&self.input.shape.info, &self.output.shape.info])?)
     }
 

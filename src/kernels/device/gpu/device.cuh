@@ -3,6 +3,7 @@
 #pragma once
 
 #define KERNEL extern "C" __attribute__((global))
+#define BLOCK_OF(threads) __attribute__((launch_bounds(threads)))
 #define DEVICE static inline __attribute__((device, always_inline))
 #define DEVICE_METHOD inline __attribute__((device, always_inline))
 #define DEVICE_NOINLINE static __attribute__((device, noinline))
@@ -15,6 +16,7 @@ typedef unsigned char u8;
 typedef unsigned short u16;
 typedef unsigned int u32;
 typedef unsigned long long u64;
+typedef long long i64;
 typedef u32 u32x2 __attribute__((ext_vector_type(2)));
 typedef u32 u32x4 __attribute__((ext_vector_type(4)));
 typedef float f32x4 __attribute__((ext_vector_type(4)));
@@ -40,6 +42,7 @@ DEVICE int thread_x() { return __nvvm_read_ptx_sreg_tid_x(); }
 DEVICE int thread_y() { return __nvvm_read_ptx_sreg_tid_y(); }
 DEVICE int block_x() { return __nvvm_read_ptx_sreg_ctaid_x(); }
 DEVICE int block_y() { return __nvvm_read_ptx_sreg_ctaid_y(); }
+DEVICE int block_z() { return __nvvm_read_ptx_sreg_ctaid_z(); }
 DEVICE void barrier() { __nvvm_bar_sync(0); }
 // From sm_90 on: lets the stream's next kernel start, and waits until its previous one has ended.
 DEVICE void admit_next_launch() { asm volatile("griddepcontrol.launch_dependents;"); }
@@ -50,12 +53,16 @@ template <class T> DEVICE T load(u64 address);
 template <> inline __attribute__((device)) u8 load<u8>(u64 a) { return __nvvm_ldg_uc((const u8 *)a); }
 template <> inline __attribute__((device)) u16 load<u16>(u64 a) { return __nvvm_ldg_us((const u16 *)a); }
 template <> inline __attribute__((device)) u32 load<u32>(u64 a) { return __nvvm_ldg_ui((const u32 *)a); }
+template <> inline __attribute__((device)) u64 load<u64>(u64 a) { return __nvvm_ldg_ull((const u64 *)a); }
 template <> inline __attribute__((device)) float load<float>(u64 a) { return __nvvm_ldg_f((const float *)a); }
 template <> inline __attribute__((device)) u32x2 load<u32x2>(u64 a) { return __nvvm_ldg_ui2((const u32x2 *)a); }
 template <> inline __attribute__((device)) u32x4 load<u32x4>(u64 a) { return __nvvm_ldg_ui4((const u32x4 *)a); }
 template <> inline __attribute__((device)) f32x4 load<f32x4>(u64 a) { return __nvvm_ldg_f4((const f32x4 *)a); }
 
-// Global memory that this block wrote before a barrier.
+// Starts a fetch into the L2 cache. Any address will do.
+DEVICE void prefetch(u64 address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+// Global memory that this launch writes, or the one that it overlaps.
 template <class T> DEVICE T reload(u64 address) { return *(const __attribute__((address_space(1))) T *)address; }
 template <class T> DEVICE void store(u64 address, T value) { *(__attribute__((address_space(1))) T *)address = value; }
 
@@ -67,14 +74,9 @@ DEVICE void store_shared(u32 at, float value) { asm volatile("st.shared.f32 [%0]
 DEVICE void store_shared(u32 at, u32x4 v) {
   asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(at), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w));
 }
-// An unsigned number of 1, 2 or 4 bytes.
-DEVICE u32 load_shared_unit(u32 at, u32 bytes) {
-  u32 unit;
-  if (bytes == 1) asm volatile("ld.shared.u8 %0, [%1];" : "=r"(unit) : "r"(at));
-  else if (bytes == 2) asm volatile("ld.shared.u16 %0, [%1];" : "=r"(unit) : "r"(at));
-  else asm volatile("ld.shared.u32 %0, [%1];" : "=r"(unit) : "r"(at));
-  return unit;
-}
+DEVICE void or_shared(u32 at, u32 bits) { asm volatile("red.shared.or.b32 [%0], %1;" ::"r"(at), "r"(bits)); }
+DEVICE void raise_shared(u32 at, u32 value) { asm volatile("red.shared.max.u32 [%0], %1;" ::"r"(at), "r"(value)); }
+
 template <class T> DEVICE T load_shared(u32 at) {
   float x = 0, y = 0, z = 0, w = 0;
   if constexpr (sizeof(T) == 16) {
@@ -89,15 +91,6 @@ template <class T> DEVICE T load_shared(u32 at) {
   }
 }
 
-// A filtered fetch at unnormalised coordinates, where texel i has its centre at i + 0.5.
-DEVICE f32x4 texture(u64 object, float x, float y) {
-  float r, g, b, a;
-  asm("tex.2d.v4.f32.f32 {%0, %1, %2, %3}, [%4, {%5, %6}];"
-      : "=f"(r), "=f"(g), "=f"(b), "=f"(a)
-      : "l"(object), "f"(x), "f"(y));
-  return f32x4{r, g, b, a};
-}
-
 // base + index * stride, in one instruction.
 DEVICE u64 indexed(u64 base, u32 index, u32 stride) {
   u64 address;
@@ -107,6 +100,11 @@ DEVICE u64 indexed(u64 base, u32 index, u32 stride) {
 
 // Byte i of the result is byte (selector >> 4i) & 7 of the pair high:low.
 DEVICE u32 permute(u32 low, u32 high, u32 selector) { return __nvvm_prmt(low, high, selector); }
+DEVICE int lowest_bit(u32 bits) { return __builtin_clz(__builtin_bitreverse32(bits)); }
+
+DEVICE float magnitude(float x) { return __builtin_fabsf(x); }
+DEVICE double magnitude(double x) { return __builtin_fabs(x); }
+DEVICE double fused(double a, double b, double c) { return __builtin_fma(a, b, c); }
 DEVICE float fused(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 DEVICE float minimum(float a, float b) { return __nvvm_fmin_f(a, b); }
 DEVICE float maximum(float a, float b) { return __nvvm_fmax_f(a, b); }

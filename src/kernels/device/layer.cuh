@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: MPL-2.0
+// A job's layers, as the host describes them to the kernels whose geometry is data. See descriptor.rs.
+#pragma once
+#include "conversion.cuh"
+#include "weights.cuh"
+
+// A block makes a tile, and each of its threads a cell of CELL x CELL pixels.
+constexpr int THREADS = 128, CELL = 4, INLINE_WORDS = 152;
+using Square = Cell<CELL, CELL>;
+
+// One class of source channels, on its way to one grid of the output. Pairs follow the source's axes.
+struct Pass {
+  u32 members;         // a bit for each channel; 0 if the pass does not run
+  u32 opens;           // those that are the first in their plane
+  u32 index;           // among the passes that run
+  u32 per_cell[2];     // samples
+  u32 taps[2];         // 0 unless the kernel is specialised for a geometry
+  u32 place[CHANNELS]; // of each channel's lines, among the floats that a row of cells has for one source column
+  u32 floats;
+};
+
+struct Spec {
+  Conversion conversion;
+  Pass pass[GRIDS][CLASSES];
+  u32 passes;
+  Filter filter;
+  u32 transposes; // the output's x runs along the source's y
+  u32 listed;     // the descriptors are in device memory, and not in the parameter
+  u32 unitwise;   // the source cannot be read four samples at a time
+  u32 misaligned; // nor are its units at their natural alignment
+  u32 in_place;   // the layers go over what the output holds. 2 if its units are misaligned
+  u32 prefetch;
+};
+
+struct Params {
+  Plane target[CHANNELS];
+  u64 slot_bytes, table, scratch;
+  u64 frames;        // the one source's address or, if listed, that of the addresses that `words` has no room for
+  u32 cells_log2[2]; // of a tile, along the source's axes
+  u32 first_tile[2];
+  u32 reductions; // if not 0, the launch runs those at this offset of the table, and nothing else
+  u32 layers, phase;
+  u32 drawn; // bottom layers that another kernel has drawn where nothing covers them
+  u32 fills; // the launch also writes the tiles that no layer touches
+  u32 entries; // of a batch, where those of this launch start in the table
+  u32 background[2][CHANNELS]; // the border's codes, or two colours as shares
+  u32 words[INLINE_WORDS];     // the descriptors or, if they are listed, the sources' addresses
+};
+
+enum Flags : u32 {
+  PAINT = 1,          // a colour, and not a frame
+  MASKED = 2,         // through a plane of coverage
+  REPLACES = 4,       // what is under it, whatever its alpha
+  HIDES = 8,          // what is under it
+  WEIGHTED = 16,      // its colours are to be weighted by alpha
+  PREMULTIPLIED = 32, // or have been, once they are sampled
+  REDUCED = 64,       // its samples are in scratch memory already
+  DENSE = 128,        // its taps leave out no row of the source
+};
+
+// The descriptors start with one of these for each layer, lowest first.
+struct Entry {
+  u32 start, end; // x in the low half and y in the high, clipped to the output
+  u32 bits;
+  u32 body; // where its Layer or Paint is
+  DEVICE_METHOD int left() const { return start & 0xffff; }
+  DEVICE_METHOD int top() const { return start >> 16; }
+  DEVICE_METHOD int right() const { return end & 0xffff; }
+  DEVICE_METHOD int bottom() const { return end >> 16; }
+  DEVICE_METHOD bool is(Flags flag) const { return bits & flag; }
+  DEVICE_METHOD u32 phase() const { return bits >> 8 & 0xfff; }
+  DEVICE_METHOD int outline() const { return bits >> 20; } // its width, or 0 for a layer with no hole
+};
+
+// Pixels, from the first to just past the last.
+struct Rect {
+  int left, top, right, bottom;
+  DEVICE_METHOD bool meets(const Entry &e) const {
+    return left < e.right() && right > e.left() && top < e.bottom() && bottom > e.top();
+  }
+  DEVICE_METHOD bool is_within(const Entry &e, int margin = 0) const {
+    return left >= e.left() + margin && right <= e.right() - margin && top >= e.top() + margin &&
+           bottom <= e.bottom() - margin;
+  }
+  DEVICE_METHOD bool is_touched_by(const Entry &e) const { return meets(e) && !(e.outline() && is_within(e, e.outline())); }
+};
+
+// How every body starts.
+struct Head {
+  u64 patch; // in scratch memory, where pixel (0, 0) would wait for the next phase, in a tile whose top layer this is
+  u32 patch_pitch;
+  float alpha;
+};
+
+struct Paint {
+  Head head;
+  float colour[3];
+  u32 mask_pitch;
+  u64 mask;
+  u32 frame, unused;
+};
+
+// Each channel's plane, from a frame's address.
+struct Planes {
+  u32 pitch[CHANNELS];
+  u64 offset[CHANNELS];
+};
+
+// Followed by two of Axis for each pass that runs.
+struct Layer {
+  Head head;
+  u32 frame, slot;
+  u32 field;      // of the output: 0 for both, or 1 more than its parity
+  u32 strip_log2; // columns of cells that are sampled together
+  Planes planes;  // if it is reduced, one for each pass, in scratch memory
+};
+
+template <class T> DEVICE T listed_descriptor(const Params &p, u32 at) {
+  u32x4 words[sizeof(T) / 16];
+  UNROLL for (u32 i = 0; i < sizeof(T) / 16; i++) words[i] = load<u32x4>(p.table + at + i * 16);
+  return __builtin_bit_cast(T, words);
+}
+
+template <class T> DEVICE T descriptor(const Spec &spec, const Params &p, u32 at) {
+  if (spec.listed) return listed_descriptor<T>(p, at);
+  u32 words[sizeof(T) / 4];
+  UNROLL for (u32 i = 0; i < sizeof(T) / 4; i++) words[i] = (p.words + at / 4)[i];
+  return __builtin_bit_cast(T, words);
+}
+
+DEVICE u64 frame_address(const Spec &spec, const Params &p, u32 frame) {
+  if (!spec.listed) return p.frames;
+  if (frame >= INLINE_WORDS / 2) return load<u64>(indexed(p.frames, frame - INLINE_WORDS / 2, 8));
+  return p.words[frame * 2] | (u64)p.words[frame * 2 + 1] << 32;
+}
+
+DEVICE void open_planes(const Packing &packing, const Planes &planes, u64 frame, Rows (&rows)[CHANNELS]) {
+  UNROLL for (int c = 0; c < CHANNELS; c++)
+    rows[c] = c == 0 || packing.channel[c].opens ? Rows{frame + planes.offset[c], planes.pitch[c]} : rows[c ? c - 1 : 0];
+}
+
+// A block's tile, and a thread's cell in it. Neighbouring lanes lie along the source's y.
+struct Place {
+  Rect tile, cell;
+  int corner[2], index[2]; // the tile's first pixel and the cell's number, along the source's axes
+  bool has_cell;
+};
+
+DEVICE Place place_of(const Spec &spec, const Params &p) {
+  const int across = spec.transposes ? p.cells_log2[1] : p.cells_log2[0];
+  const int down = spec.transposes ? p.cells_log2[0] : p.cells_log2[1];
+  const int left = (p.first_tile[0] + block_x()) * CELL << across, top = (p.first_tile[1] + block_y()) * CELL << down;
+  const int column = thread_x() >> p.cells_log2[1], group = thread_x() & ((1 << p.cells_log2[1]) - 1);
+  const int x = left + (spec.transposes ? group : column) * CELL, y = top + (spec.transposes ? column : group) * CELL;
+  const int width = p.target[0].width, height = p.target[0].height;
+  return {{left, top, lesser(left + (CELL << across), width), lesser(top + (CELL << down), height)},
+          {x, y, lesser(x + CELL, width), lesser(y + CELL, height)},
+          {spec.transposes ? top : left, spec.transposes ? left : top},
+          {column, group},
+          !(column >> p.cells_log2[0]) && x < width && y < height};
+}
+
+// With an initialiser, clang would clear a cell in a loop.
+DEVICE void clear(Square &cell) {
+  UNROLL for (int g = 0; g < GRIDS; g++) UNROLL for (int r = 0; r < CELL; r++)
+    UNROLL for (int n = 0; n < CHANNELS * CELL; n++) cell.value[g][r][n / CELL][n % CELL] = 0;
+}
+
+// Adds one sample of a pass to its channels' sums. `weight` is scaled as `weigh` needs.
+DEVICE void accumulate(const Spec &spec, u32 members, bool weighted, u32x4 codes, float weight, f32x4 &sum) {
+  const float alpha_scale = spec.conversion.operations.alpha_scale;
+  const float opacity = weighted ? (float)codes[ALPHA] * (alpha_scale * 0x1p-23f) : 1;
+  const float colour_weight = members >> ALPHA ? weight * opacity : weight;
+  UNROLL for (int c = 0; c < CHANNELS; c++) sum[c] = weigh(codes[c], c == ALPHA ? weight : colour_weight, sum[c]);
+}
+
+// Class 1 has only chroma, which clang should know.
+#define EACH_PASS \
+  UNROLL for (int g = 0; g < GRIDS; g++) UNROLL for (int k = 0; k < CLASSES; k++) \
+    if (const u32 members = spec.pass[g][k].members & (k ? 6 : 15))

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: MPL-2.0
+// The first stage: from a frame's bytes to its codes.
+#pragma once
+#include "frame.cuh"
+
+DEVICE u32 extract(const Channel &channel, u32 word, u32 shift) {
+  if (channel.depth == 8) return permute(word, 0, 0x4440 + shift / 8);
+  return word >> shift & ((1u << channel.depth) - 1);
+}
+
+template <class T, bool WRITTEN> DEVICE T fetch(u64 address) { return WRITTEN ? reload<T>(address) : load<T>(address); }
+
+template <bool WRITTEN = false> DEVICE u32 load_unit(const Channel &channel, u64 address) {
+  if (channel.unit == 1) return fetch<u8, WRITTEN>(address);
+  if (channel.unit == 2) return fetch<u16, WRITTEN>(address);
+  return fetch<u32, WRITTEN>(address);
+}
+
+// The bytes from a row's start to the unit that holds sample `x`.
+DEVICE u32 unit_offset(const Packing &packing, int c, u32 x) {
+  const Channel &channel = packing.channel[c];
+  if (packing.triples) return bit_of(packing, c, x) / 32 * 4;
+  return x * (channel.step / 8) + (channel.offset / 8 & -channel.unit);
+}
+
+DEVICE u32 sample_in_unit(const Packing &packing, int c, u32 unit, u32 x) {
+  const Channel &channel = packing.channel[c];
+  const u32 bit = packing.triples ? bit_of(packing, c, x) : channel.offset;
+  return channel.depth == channel.unit * 8 ? unit : extract(channel, unit, bit & (channel.unit * 8 - 1));
+}
+
+// An integer's bits, read as a float, are the denormal `code * 2^-149`, and denormals cost nothing
+// in a fused multiply-add. Weights are scaled by 2^126, so a weighted sum is in units of 2^-23 and
+// no sample ever passes through the slow conversion unit.
+DEVICE float weigh(u32 code, float weight, float sum) { return fused(as_float(code), weight, sum); }
+
+template <int WORDS> DEVICE void read_row(const Channel &channel, u64 at, Row<WORDS> &row) {
+  auto &word = row.word;
+  const u32 bytes = channel.cell_bytes;
+  if (channel.access == 16) {
+    UNROLL for (int i = 0; i + 4 <= WORDS; i += 4) if (i * 4 < (int)bytes) {
+      u32x4 v = load<u32x4>(at + i * 4);
+      word[i] = v.x, word[i + 1] = v.y, word[i + 2] = v.z, word[i + 3] = v.w;
+    }
+  } else if (channel.access == 8) {
+    UNROLL for (int i = 0; i < 6 && i < WORDS; i += 2) if (i * 4 < (int)bytes) {
+      u32x2 v = load<u32x2>(at + i * 4);
+      word[i] = v.x, word[i + 1] = v.y;
+    }
+  } else if (channel.access == 4) {
+    UNROLL for (int i = 0; i < 9 && i < WORDS; i++) if (i * 4 < (int)bytes) word[i] = load<u32>(at + i * 4);
+  } else if (channel.access == 2) {
+    word[0] = load<u16>(at);
+    if (bytes == 6) word[0] |= (u32)load<u16>(at + 2) << 16, word[1] = load<u16>(at + 4);
+  } else {
+    word[0] = load<u8>(at);
+    if (bytes == 3) word[0] |= load<u8>(at + 1) << 8 | load<u8>(at + 2) << 16;
+  }
+}
+
+// The codes of sample (x, y), for the channels that have a bit in `members`. `WRITTEN` says that the
+// frame is also this launch's output, or the one's that it overlaps.
+template <bool WRITTEN = false>
+DEVICE u32x4 read_sample(const Packing &packing, u32 members, bool misaligned, const Rows (&rows)[CHANNELS], u32 x, u32 y) {
+  u32x4 codes = {};
+  u32 unit = 0;
+  bool loaded = false;
+  UNROLL for (int c = 0; c < CHANNELS; c++) {
+    const Channel &channel = packing.channel[c];
+    loaded = loaded && shares_unit(packing, c);
+    if (!(members >> c & 1)) continue;
+    const u64 at = rows[c].at(unit_offset(packing, c, x), y);
+    if (!loaded && !misaligned) {
+      unit = load_unit<WRITTEN>(channel, at);
+    } else if (!loaded) {
+      unit = fetch<u8, WRITTEN>(at);
+      if (channel.unit > 1) unit |= (u32)fetch<u8, WRITTEN>(at + 1) << 8;
+      if (channel.unit > 2) unit |= (u32)fetch<u8, WRITTEN>(at + 2) << 16 | (u32)fetch<u8, WRITTEN>(at + 3) << 24;
+    }
+    loaded = true;
+    codes[c] = sample_in_unit(packing, c, unit, x);
+  }
+  return codes;
+}

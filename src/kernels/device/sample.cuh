@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: MPL-2.0
+// The second stage, for any geometry: a separable filter.
+//
+// A block computes its tile's weights, filters the source down into shared memory, and filters that
+// across into its cells. "Down" and "across" are the source's axes, so the loads are wide and dense
+// whatever the orientation. A tile whose lines would not fit is taken in strips.
+//
+// A row of cells has one row of shared memory for each four of its floats, with 16 bytes for each
+// source column and 16 spare after every eighth. Its pitch is an odd number of those. So neither the
+// stores down nor the loads across meet in a bank, at any ratio.
+#pragma once
+#include "layer.cuh"
+
+// `count` is 1, 2 or 4.
+DEVICE f32x4 load_floats(u32 at, u32 count) {
+  if (count == 4) return load_shared<f32x4>(at);
+  if (count == 1) return f32x4{load_shared<float>(at), 0, 0, 0};
+  const u32x2 pair = load_shared<u32x2>(at);
+  return f32x4{as_float(pair.x), as_float(pair.y), 0, 0};
+}
+
+// An axis' weights for the present strip.
+struct Table {
+  Axis axis;
+  u32 at, pitch, per_cell;
+  int taps;
+  // The first and the last source sample that it takes.
+  DEVICE_METHOD void span(int &low, int &high) const {
+    const int a = as_bits(load_shared<float>(at)), b = as_bits(load_shared<float>(at + pitch - 4));
+    low = lesser(a, b), high = greater(a, b) + taps - 1;
+  }
+  // Row 0 has the first taps.
+  DEVICE_METHOD f32x4 row(int index, int cell) const { return load_floats(at + cell * per_cell * 4 + index * pitch, per_cell); }
+};
+
+struct Sampler {
+  const Spec &spec;
+  const Params &p;
+  const Place &place;
+  const Entry &entry;
+  const Layer &layer;
+
+  DEVICE_METHOD int strips() const { return 1 << (p.cells_log2[0] - layer.strip_log2); }
+  DEVICE_METHOD bool has_cell_in(int strip) const { return place.has_cell && place.index[0] >> layer.strip_log2 == strip; }
+  DEVICE_METHOD u32 cells_log2(int along) const { return along ? p.cells_log2[1] : layer.strip_log2; }
+  DEVICE_METHOD Axis axis(u32 index) const { return descriptor<Axis>(spec, p, entry.body + sizeof(Layer) + index * sizeof(Axis)); }
+
+  DEVICE_METHOD Table table(const Pass &pass, int along) const {
+    const Axis own = axis(pass.index * 2 + along);
+    return {own, shared_origin() + own.table_at, pass.per_cell[along] * 4 << cells_log2(along), pass.per_cell[along],
+            pass.taps[along] ? (int)pass.taps[along] : folded_taps(own)};
+  }
+
+  // A warp for each table.
+  DEVICE_METHOD void compute_weights(int strip) const {
+    NO_UNROLL for (u32 index = thread_x() / 32; index < spec.passes * 2; index += THREADS / 32) {
+      const int along = index & 1;
+      if (along && strip) continue;
+      const Axis own = axis(index);
+      const int count = CELL << cells_log2(along) >> own.shift;
+      const int first = ((along ? place.corner[1] : place.corner[0]) >> own.shift) + strip * count;
+      NO_UNROLL for (int i = thread_x() % 32; i < count; i += 32)
+        tabulate(spec.filter, own, first + i, along ? 0x1p126f : 1, shared_origin() + own.table_at + i * 4, count * 4);
+    }
+  }
+
+  // The taps' own loads would wait for memory one after the other.
+  DEVICE_METHOD void request_source(const Pass &pass, u32 members, const Rows (&rows)[CHANNELS], int thread) const {
+    int left, right, top, bottom;
+    table(pass, 0).span(left, right);
+    table(pass, 1).span(top, bottom);
+    UNROLL for (int c = 0; c < CHANNELS; c++) {
+      if (!((members & pass.opens) >> c & 1)) continue;
+      const u32 bytes = spec.conversion.source.channel[c].cell_bytes;
+      NO_UNROLL for (int y = top + thread; y <= bottom; y += THREADS)
+        NO_UNROLL for (u32 x = left / 4 * bytes & -spec.prefetch; x < (right / 4 + 1) * bytes; x += spec.prefetch)
+          prefetch(rows[c].at(x, y));
+    }
+  }
+
+  // The codes of a chunk: four samples of a row, from `x`, which is a multiple of four.
+  DEVICE_METHOD void read_chunk(const Pass &pass, u32 members, const Rows (&rows)[CHANNELS], u32 x, int last, u32 y, u32 tap,
+                                u32x4 (&codes)[4]) const {
+    const Packing &source = spec.conversion.source;
+    if (spec.unitwise) {
+      UNROLL for (int i = 0; i < 4; i++) codes[i] = read_sample(source, members, spec.misaligned, rows, lesser(x + i, last), y + tap);
+      return;
+    }
+    Row<8> row;
+    UNROLL for (int c = 0; c < CHANNELS; c++) {
+      const Channel &channel = source.channel[c];
+      if (!(members >> c & 1)) continue;
+      if (pass.opens >> c & 1) read_row(channel, indexed(rows[c].at(x / 4 * channel.cell_bytes, y), tap, rows[c].pitch), row);
+      UNROLL for (int i = 0; i < 4; i++) {
+        const u32 bit = i * channel.step + channel.offset;
+        codes[i][c] = extract(channel, row.word[bit / 32], bit % 32);
+      }
+    }
+  }
+
+  // A thread takes one chunk for one row of cells at a time.
+  DEVICE_METHOD void filter_down(const Pass &pass, u32 members, const Rows (&rows)[CHANNELS], int thread) const {
+    const Table across = table(pass, 0), down = table(pass, 1);
+    const u32 chunks = across.axis.layout[0], pitch = down.axis.layout[1];
+    int left, right;
+    across.span(left, right);
+    NO_UNROLL for (u32 task = thread; task < chunks << p.cells_log2[1]; task += THREADS) {
+      const u32 group = task * across.axis.layout[1] >> 20, chunk = task - group * chunks, x = (left & -4) + chunk * 4;
+      if ((int)x > right) continue;
+      const f32x4 first = down.row(0, group);
+      f32x4 sum[CELL][4];
+      UNROLL for (int n = 0; n < CELL * 4; n++) sum[n / 4][n % 4] = f32x4{};
+      int t = 0;
+      ROLLED do {
+        const f32x4 weights = down.row(t + 1, group);
+        UNROLL for (int line = 0; line < CELL; line++) {
+          if (line >= (int)down.per_cell) continue;
+          u32x4 codes[4] = {};
+          read_chunk(pass, members, rows, x, right, as_bits(first[line]), t, codes);
+          UNROLL for (int i = 0; i < 4; i++) accumulate(spec, members, entry.is(WEIGHTED), codes[i], weights[line], sum[line][i]);
+        }
+      } while (++t < down.taps);
+
+      const u32 at = shared_origin() + down.axis.layout[0] + group * pitch + (chunk * 4 + chunk / 2) * 16;
+      UNROLL for (int i = 0; i < 4; i++) {
+        u32 floats[CHANNELS * CELL];
+        // Channels come in the order of their places, so a later one overwrites the lines that an earlier one lacks.
+        UNROLL for (int c = 0; c < CHANNELS; c++) if (members >> c & 1)
+          UNROLL for (int line = 0; line < CELL; line++) floats[pass.place[c] + line] = as_bits(sum[line][i][c]);
+        UNROLL for (int n = 0; n < CHANNELS * CELL; n += 4) if (n < (int)pass.floats)
+          store_shared(at + i * 16 + n / 4 * (pitch << p.cells_log2[1]), u32x4{floats[n], floats[n + 1], floats[n + 2], floats[n + 3]});
+      }
+    }
+  }
+
+  // The whole block calls this, once nothing reads the previous strip.
+  DEVICE_METHOD void prepare(int strip) const {
+    if (entry.is(REDUCED)) return;
+    compute_weights(strip);
+    Rows rows[CHANNELS];
+    open_planes(spec.conversion.source, layer.planes, frame_address(spec, p, layer.frame), rows);
+    barrier();
+    // Every other pass starts from the last warp, which spreads the rounds that are not full.
+    if (spec.prefetch && entry.is(DENSE))
+      EACH_PASS request_source(spec.pass[g][k], members, rows, thread_x() ^ (k ? THREADS - 32 : 0));
+    EACH_PASS filter_down(spec.pass[g][k], members, rows, thread_x() ^ (k ? THREADS - 32 : 0));
+    barrier();
+  }
+
+  // Samples are indexed by their place in the cell along the source's x, then along its y.
+  DEVICE_METHOD void filter_across(const Pass &pass, u32 members, f32x4 (&samples)[CELL][CELL]) const {
+    const Table across = table(pass, 0), down = table(pass, 1);
+    const u32 pitch = down.axis.layout[1], column = place.index[0] & ((1 << layer.strip_log2) - 1);
+    const u32 lines = shared_origin() + down.axis.layout[0] + place.index[1] * pitch;
+    int left, right;
+    across.span(left, right);
+    const f32x4 first = across.row(0, column);
+    float sum[CELL][CHANNELS * CELL];
+    UNROLL for (int i = 0; i < CELL; i++) UNROLL for (int n = 0; n < CHANNELS * CELL; n++) sum[i][n] = 0;
+    int t = 0;
+    ROLLED do {
+      const f32x4 weights = across.row(t + 1, column);
+      UNROLL for (int i = 0; i < CELL; i++) {
+        // Nine eighths of 16 bytes, rounded down, skip the spare ones.
+        const u32 at = (lines + (as_bits(first[i]) - (left & -4)) * 18 + t * 18) & -16;
+        UNROLL for (int n = 0; n < CHANNELS * CELL; n += 4) {
+          if (i >= (int)across.per_cell || n >= (int)pass.floats) continue;
+          const f32x4 v = load_shared<f32x4>(at + n / 4 * (pitch << p.cells_log2[1]));
+          UNROLL for (int m = 0; m < 4; m++) sum[i][n + m] = fused(weights[i], v[m], sum[i][n + m]);
+        }
+      }
+    } while (++t < across.taps);
+    UNROLL for (int c = 0; c < CHANNELS; c++) if (members >> c & 1)
+      UNROLL for (int n = 0; n < CELL * CELL; n++) samples[n / CELL][n % CELL][c] = sum[n / CELL][pass.place[c] + n % CELL];
+  }
+
+  DEVICE_METHOD void load_reduced(const Pass &pass, int index, f32x4 (&samples)[CELL][CELL]) const {
+    int at[2][CELL];
+    UNROLL for (int along = 0; along < 2; along++) {
+      const Axis own = axis(pass.index * 2 + along);
+      const int first = (place.corner[along] + place.index[along] * CELL) >> own.shift;
+      UNROLL for (int i = 0; i < CELL; i++) at[along][i] = clamped(first + i, own.first, own.last) - own.first;
+    }
+    const Rows rows = {p.scratch + layer.planes.offset[index], layer.planes.pitch[index]};
+    UNROLL for (int n = 0; n < CELL * CELL; n++) samples[n / CELL][n % CELL] = load<f32x4>(rows.at(at[0][n / CELL] * 16, at[1][n % CELL]));
+  }
+
+  // A thread's cell, through the stages up to blending, once its strip is prepared.
+  DEVICE_METHOD void fill(Square &cell) const {
+    EACH_PASS {
+      f32x4 samples[CELL][CELL];
+      if (entry.is(REDUCED)) load_reduced(spec.pass[g][k], g * CLASSES + k, samples);
+      else filter_across(spec.pass[g][k], members, samples);
+      UNROLL for (int c = 0; c < CHANNELS; c++) if (members >> c & 1)
+        UNROLL for (int r = 0; r < CELL; r++) UNROLL for (int i = 0; i < CELL >> g; i++)
+          cell.value[g][r][c][i] = spec.transposes ? samples[r][i][c] : samples[i][r][c];
+    }
+    const Operations &operations = spec.conversion.operations;
+    if (as_bits(operations.alpha_scale) && entry.is(PREMULTIPLIED)) unpremultiply(operations, cell);
+    operate(operations, spec.conversion.target, cell);
+  }
+};

@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: MPL-2.0
+// A filter's weights, from where its samples lie. docs/conversion.md defines them.
+#pragma once
+#include "frame.cuh"
+
+enum Method : u32 { BILINEAR, NEAREST, AREA, CATROM, MITCHELL, LANCZOS };
+
+// A float could not place the 16384th sample to within a 16-bit step.
+constexpr int FRACTION_BITS = 40;
+constexpr i64 ONE = 1ll << FRACTION_BITS;
+
+// How one grid of the source is resampled to one grid of the output, along an axis of the source.
+struct Axis {
+  i64 origin, step;   // where the filter's support starts for output sample `first`, and for each one after it
+  int first, last;    // the output's samples. Those beyond repeat the nearest
+  int low, high;      // the source's samples. Taps beyond take the nearest
+  float width;        // of a box
+  float scale[2];     // of any other filter: two parts of 1 / max(width, 1). It is 0 for a box, whatever the method
+  int taps;
+  u32 shift;     // the output grid's subsampling
+  u32 table_at;  // in shared memory: a row of first taps, then a row of weights for each tap
+  u32 layout[2]; // across: the chunks of a line, and 2^20 over that. Down: where the lines are, and their pitch
+};
+
+// What a kernel's filters are.
+struct Filter {
+  u32 method;
+  // Dividing by a small alpha magnifies the weights' errors a thousand times, which 16 bits would show.
+  u32 doubles;
+};
+
+// The taps of one output sample, as if the source had no edges.
+struct Support {
+  int first;
+  i64 lead; // from the start of the support to the first tap, above 0 and up to 1
+};
+
+DEVICE Support support_of(const Axis &axis, int sample) {
+  const i64 start = axis.origin + axis.step * (u32)(clamped(sample, axis.first, axis.last) - axis.first);
+  return {(int)(start >> FRACTION_BITS) + 1, ONE - (start & (ONE - 1))};
+}
+
+// Mitchell and Netravali's family.
+template <class Real> DEVICE Real cubic(Real b, Real c, Real x) {
+  const Real inner = fused(fused(2 - b * 3 / 2 - c, x, 2 * b + c - 3), x * x, 1 - b / 3);
+  const Real y = x < 2 ? 2 - x : 0;
+  return x < 1 ? inner : fused(b / 6 + c, y, -c) * (y * y);
+}
+
+// With s = sinc(x / 3), sinc(x) is s * (1 - 4/3 sin^2(pi x / 3)). The special function unit's sine is too coarse near 0.
+template <class Real> DEVICE Real lanczos(Real x) {
+  const Real angle = x * Real(1.0471975511965977), z = angle * angle;
+  Real s = 1;
+  UNROLL for (int n = sizeof(Real) == 4 ? 16 : 22; n > 0; n -= 2) s = fused(s * z, Real(-1) / (n * (n + 1)), Real(1));
+  return x < 3 ? s * s * fused(s * s, z * (Real(-4) / 3), Real(1)) : 0;
+}
+
+template <class Real> DEVICE float weight_in(u32 method, const Axis &axis, const Support &support, Real t) {
+  const Real lead = (Real)support.lead * (Real(1) / ONE), scale = (Real)axis.scale[0] + axis.scale[1];
+  const float overlap = minimum(minimum(lead + t, axis.width + (1 - t) - lead), minimum(axis.width, 1));
+  const Real reach = method == BILINEAR ? 1 : method == LANCZOS ? 3 : 2, x = magnitude(fused(lead, scale, fused(t, scale, -reach)));
+  return !as_bits(axis.scale[0]) || method == NEAREST || method == AREA ? maximum(overlap, 0)
+         : method == BILINEAR                                           ? maximum(1 - x, 0)
+         : method == CATROM                                             ? cubic<Real>(0, 0.5, x)
+         : method == MITCHELL                                           ? cubic<Real>(1.0 / 3, 1.0 / 3, x)
+                                                                        : lanczos(x);
+}
+
+// Of tap `t`, in proportion only.
+DEVICE float weight_of(const Filter &filter, const Axis &axis, const Support &support, float t) {
+  const float weight = filter.doubles ? weight_in<double>(filter.method, axis, support, t) : weight_in(filter.method, axis, support, t);
+  return axis.taps == 1 ? 1 : weight;
+}
+
+// How many taps are left once those beyond an edge are folded onto the edge.
+DEVICE int folded_taps(const Axis &axis) { return lesser(axis.taps, axis.high - axis.low + 1); }
+
+// Writes a sample's column of the table, whose rows are `pitch` apart. The weights add up to `unit`.
+DEVICE void tabulate(const Filter &filter, const Axis &axis, int sample, float unit, u32 at, u32 pitch) {
+  const Support support = support_of(axis, sample);
+  const int taps = folded_taps(axis), first = clamped(support.first, axis.low, axis.high + 1 - taps);
+  const bool folds = first != support.first || taps != axis.taps;
+  store_shared(at, as_float(first));
+  at += pitch;
+  if (folds) NO_UNROLL for (int t = 0; t < taps; t++) store_shared(at + t * pitch, 0.0f);
+  float total = 0, tap = 0;
+  NO_UNROLL for (int t = 0; t < axis.taps; t++, tap++) {
+    float weight = weight_of(filter, axis, support, tap);
+    const u32 own = at + (clamped(support.first + t, axis.low, axis.high) - first) * pitch;
+    total += weight;
+    if (folds) weight += load_shared<float>(own);
+    store_shared(own, weight);
+  }
+  const float share = fast_divide(1, total);
+  NO_UNROLL for (int t = 0; t < taps; t++, at += pitch) store_shared(at, load_shared<float>(at) * share * unit);
+}

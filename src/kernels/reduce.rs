@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: MPL-2.0
+//! The two launches that filter a layer with a large ratio ahead of its tiles. See `reduce.cuh`.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::descriptor::{Axis, Params, Planes, THREADS, Table};
+use super::kind::Kind;
+use super::launch::Launch;
+use crate::cuda::LaunchConfig;
+
+const LINES: u32 = 4;
+/// The number of the pass that reads the first launch's floats.
+const FLOATS: u32 = 4;
+/// Threads that keep a large GPU busy.
+const ENOUGH_THREADS: u32 = 200_000;
+const GRID_DEPTH: usize = 65535;
+
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+struct Reduction {
+    axis: Axis,
+    planes: Planes,
+    pass: u32,
+    frame: u32,
+    weighted: u32,
+    along: u32,
+    first_line: u32,
+    lines: u32,
+    lanes_log2: u32,
+    pitch: u32,
+    result: u64,
+    unused: u64,
+}
+
+impl Reduction {
+    fn new(table: &mut Table, axis: Axis, along: usize, lines: u32) -> Self {
+        let mut size = [lines; 2];
+        size[along] = axis.last - axis.first + 1;
+        let (result, pitch) = table.reserve(size);
+        let mut reduction = Reduction { axis, along: along as u32, lines, result, pitch, ..Default::default() };
+        reduction.lanes_log2 =
+            (axis.taps / 32).max(ENOUGH_THREADS / reduction.teams()).clamp(1, axis.taps.min(THREADS)).ilog2();
+        reduction
+    }
+
+    fn teams(&self) -> u32 {
+        (self.axis.last - self.axis.first + 1) * self.lines.div_ceil(LINES)
+    }
+}
+
+/// Those of one kind of layer, for the first launch and for the second.
+#[derive(Default)]
+pub struct Reductions([Vec<Reduction>; 2]);
+
+impl Reductions {
+    /// Returns the offset and the pitch of the pass's samples in scratch memory.
+    pub fn add(
+        &mut self,
+        table: &mut Table,
+        pass: usize,
+        axes: &[Axis; 2],
+        (frame, planes): (u32, Planes),
+        weighted: bool,
+    ) -> (u64, u32) {
+        // Taps across are neighbours in memory, so they go first unless that would leave far more to keep.
+        let along = usize::from(axes[1].step.abs() / 2 > axes[0].step.abs());
+        let (own, other) = (axes[along], axes[1 - along]);
+        let first = Reduction::new(table, own, along, other.high - other.low + 1);
+        self.0[0].push(Reduction {
+            planes,
+            pass: pass as u32,
+            frame,
+            weighted: weighted.into(),
+            first_line: other.low,
+            ..first
+        });
+
+        let mut second =
+            Reduction { pass: FLOATS, ..Reduction::new(table, other, 1 - along, own.last - own.first + 1) };
+        let skipped = u64::from(other.low) * if along == 0 { first.pitch.into() } else { 16 };
+        (second.planes.offset[0], second.planes.pitch[0]) = (first.result.wrapping_sub(skipped), first.pitch);
+        self.0[1].push(second);
+        (second.result, second.pitch)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0[0].is_empty()
+    }
+
+    pub fn launches(&self, kind: &Kind, table: &mut Table) -> Vec<Launch> {
+        let launch = |reductions: &[Reduction]| {
+            let blocks = reductions.iter().map(|each| each.teams().div_ceil(THREADS >> each.lanes_log2)).max();
+            let config = LaunchConfig {
+                blocks: [blocks.unwrap_or(1), 1, reductions.len() as u32],
+                threads: [THREADS, 1],
+                shared_bytes: THREADS * (LINES + 1) * 16,
+                overlaps: false,
+            };
+            let mut params = Params::zeroed();
+            params.reductions = table.push(reductions);
+            Launch::layers(kind, config, params)
+        };
+        self.0.iter().flat_map(|stage| stage.chunks(GRID_DEPTH)).map(launch).collect()
+    }
+}
