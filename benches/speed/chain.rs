@@ -173,6 +173,10 @@ impl Chain {
         })
     }
 
+    pub fn converter(&self) -> gst::Element {
+        self.pipeline.children().into_iter().find(|element| element.has_property("add-borders")).unwrap()
+    }
+
     pub fn output_caps(&self) -> gst::Caps {
         self.pads[1].current_caps().unwrap()
     }
@@ -198,7 +202,8 @@ impl Chain {
         }
     }
 
-    fn push_all(&mut self, frames: usize) -> gst::Buffer {
+    /// Returns the last output, which may not be complete yet.
+    pub fn push_all(&mut self, frames: usize) -> gst::Buffer {
         self.sink.lock().awaited = frames;
         (0..frames).for_each(|_| self.push());
         self.last.recv().unwrap()

@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: MPL-2.0
 //! The benchmark. `docs/speed.md` has the method.
 //!
-//! With no arguments it runs everything; otherwise the named rows and sections (`rows`, `latency`,
+//! With no arguments it runs everything; otherwise the named rows and sections (`rows`, `moving`, `latency`,
 //! `start`, `memory`, `pairs`). It writes `speed.md`, `speed.svg` and `pairs.csv` to `$BENCH_OUT`.
 
 mod chain;
 mod extras;
 mod floors;
+mod gpu_time;
 mod measure;
+mod moving;
 mod npp;
 mod pairs;
 #[allow(dead_code, unused_imports)]
@@ -51,6 +53,9 @@ fn run(wanted: impl Fn(&str) -> bool) {
     save("speed.svg", &report::chart(&results.collect::<Vec<_>>(), &hardware));
     say("");
 
+    if wanted("moving") {
+        say(&moving::measure());
+    }
     if wanted("latency") {
         say(&extras::latency());
     }
@@ -76,6 +81,7 @@ fn main() {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
     match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["start-once", row, contender] => extras::start_once(row, contender),
+        ["moving-cold"] => moving::cold(),
         ["compile", share, shares] => pairs::compile(share.parse().unwrap(), shares.parse().unwrap()),
         words => run(|name| words.is_empty() || words.contains(&name)),
     }

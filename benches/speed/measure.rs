@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use crate::chain::{Chain, Contender, Ring, caps_of};
 use crate::floors::Floors;
+use crate::gpu_time::gpu_time;
 use crate::reference::{self, Options, Rect, Samples};
 use crate::rows::{Npp, Picture, Row, Source};
 use crate::support::{self, Frame, caps};
@@ -24,6 +25,8 @@ pub struct Measured {
     pub row: Row,
     pub floor: f64,
     pub ours: Cost,
+    /// For one stream that stays on the device.
+    pub gpu: Option<f64>,
     pub nvcodec: Option<Cost>,
     pub software: Option<Cost>,
     pub npp: Option<f64>,
@@ -99,6 +102,12 @@ fn floor(row: &Row, floors: &mut Floors) -> f64 {
     copy(up, 0) + copy(0, down) + if row.converts() { floors.kernel(input, output) } else { 0.0 }
 }
 
+fn on_gpu(row: &Row, floors: &Floors) -> f64 {
+    let mut chain = Chain::new(row, Contender::Ours, &Ring::new(row, Contender::Ours));
+    chain.warm_up();
+    gpu_time(floors, &chain.output_caps(), |frames| chain.push_all(frames))
+}
+
 pub fn has_nvcodec() -> bool {
     gst::ElementFactory::find("cudaconvertscale").is_some()
 }
@@ -108,6 +117,7 @@ pub fn measure(row: &Row, floors: &mut Floors) -> Measured {
         row: *row,
         floor: floor(row, floors),
         ours: cost(row, Contender::Ours),
+        gpu: (row.source == Source::Device && !row.to_host && row.streams == 1).then(|| on_gpu(row, floors)),
         nvcodec: has_nvcodec().then(|| cost(row, Contender::Nvcodec)),
         software: (row.to_host && row.source != Source::Device).then(|| cost(row, Contender::Cpu)),
         npp: row.npp.and_then(|job| match job {

@@ -1,27 +1,40 @@
 // SPDX-License-Identifier: MPL-2.0
 //! The table, in Markdown, and the chart, in SVG.
 
+use std::ops::{Bound, RangeBounds};
+
 use crate::measure::Measured;
 use crate::rows::Target;
 
-pub const HEADER: &str = "| Row | Work | Ours | Floor | nvcodec | Others | CPU: ours, nvcodec | Against the targets |\n\
-                          |---|---|--:|--:|--:|---|--:|---|";
+pub const HEADER: &str = "| Row | Work | Ours | GPU | Floor | nvcodec | Others | CPU: ours, nvcodec | Against the targets |\n\
+                          |---|---|--:|--:|--:|--:|---|--:|---|";
 
 fn number(value: Option<f64>) -> String {
     value.map_or(String::new(), |value| format!("{value:.*}", usize::from(value < 100.0)))
 }
 
-fn verdict(result: &Measured, target: Target) -> String {
-    let ours = result.ours;
-    let (ratio, goal, at_most, unit) = match target {
-        Target::Floor(goal) => (Some(ours.time / result.floor), goal, true, "floor"),
-        Target::Nvcodec(goal) => (result.nvcodec.map(|cost| cost.time / ours.time), goal, false, "nvcodec"),
-        Target::Npp(goal) => (result.npp.map(|time| time / ours.time), goal, false, "NPP"),
-        Target::Cpu(goal) => (result.nvcodec.map(|cost| ours.cpu / cost.cpu), goal, true, "its CPU"),
+/// A figure with its unit, beside its target: `..=most` or `least..`.
+pub fn verdict(value: f64, unit: &str, target: impl RangeBounds<f64>) -> String {
+    let digits = if unit.starts_with('x') { 2 } else { usize::from(value < 100.0) };
+    let goal = match (target.start_bound(), target.end_bound()) {
+        (Bound::Included(least), _) => format!("≥ {}", (least * 100.0).round() / 100.0),
+        (_, Bound::Included(most)) => format!("≤ {most}"),
+        _ => unreachable!("a target includes its bound"),
     };
-    let Some(ratio) = ratio else { return format!("{unit} not measured") };
-    let (sign, met) = if at_most { ('≤', ratio <= goal) } else { ('≥', ratio >= goal) };
-    format!("{ratio:.2}x {unit} ({sign} {goal:.2}{})", if met { "" } else { ", **missed**" })
+    let (space, missed) =
+        (if digits == 2 { "" } else { " " }, if target.contains(&value) { "" } else { ", **missed**" });
+    format!("{value:.digits$}{space}{unit} ({goal}{missed})")
+}
+
+fn judge(result: &Measured, target: Target) -> String {
+    let Measured { ours, nvcodec, .. } = *result;
+    let judged = match target {
+        Target::Floor(goal) => Some(verdict(ours.time / result.floor, "x floor", ..=goal)),
+        Target::Nvcodec(goal) => nvcodec.map(|cost| verdict(cost.time / ours.time, "x nvcodec", goal..)),
+        Target::Npp(goal) => result.npp.map(|time| verdict(time / ours.time, "x NPP", goal..)),
+        Target::Cpu(goal) => nvcodec.map(|cost| verdict(ours.cpu / cost.cpu, "x its CPU", ..=goal)),
+    };
+    judged.unwrap_or("the peer is not installed".into())
 }
 
 pub fn line(result: &Measured) -> String {
@@ -31,11 +44,12 @@ pub fn line(result: &Measured) -> String {
         .filter(|other| other.1.is_some())
         .map(|(name, time)| format!("{name} {}", number(*time)))
         .collect();
-    let verdicts: Vec<_> = result.row.targets.iter().map(|&target| verdict(result, target)).collect();
+    let verdicts: Vec<_> = result.row.targets.iter().map(|&target| judge(result, target)).collect();
     let cells = [
         result.row.name.into(),
         result.row.describe(),
         number(Some(result.ours.time)),
+        number(result.gpu),
         number(Some(result.floor)),
         number(result.nvcodec.map(|cost| cost.time)),
         others.join(", "),

@@ -103,9 +103,25 @@ pub struct Spinner {
 
 impl Spinner {
     pub fn spin(&self, stream: sys::CUstream, time: Duration) {
+        self.spin_with(stream, time, [1, 1]);
+    }
+
+    pub fn spin_with(&self, stream: sys::CUstream, time: Duration, [blocks, threads]: [u32; 2]) {
         let mut nanoseconds = time.as_nanos() as u64;
         let mut arguments = [(&raw mut nanoseconds).cast()];
-        cuda!(cuLaunchKernel(self.function, 1, 1, 1, 1, 1, 1, 0, stream, arguments.as_mut_ptr(), null_mut()));
+        cuda!(cuLaunchKernel(
+            self.function,
+            blocks,
+            1,
+            1,
+            threads,
+            1,
+            1,
+            0,
+            stream,
+            arguments.as_mut_ptr(),
+            null_mut()
+        ));
     }
 }
 
