@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Other libraries' memory and contexts.
 
+pub mod analytics;
 pub mod external;
 #[cfg(feature = "gl")]
 pub mod gl;

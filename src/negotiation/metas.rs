@@ -5,27 +5,34 @@ use std::ops::ControlFlow;
 
 use gst::glib;
 use gst::meta::{CustomMeta, MetaTransformCopy};
-use gst_video::{VideoInfo, VideoRegionOfInterestMeta};
+use gst_video::{VideoCropMeta, VideoInfo, VideoRegionOfInterestMeta};
 
+use super::regions;
+use crate::interop::analytics;
 use crate::memory::keep_meta;
 use crate::video::job::geometry::{Area, Placement};
 use crate::video::media::Rect;
 
 const PLACEMENT: &str = "GstRsCudaPlacementMeta";
+const GEOMETRY: &[&str] = &["video", "size", "orientation"];
 
 pub fn register() {
     if !CustomMeta::is_registered(PLACEMENT) {
-        CustomMeta::register(PLACEMENT, &["video", "size", "orientation"]);
+        CustomMeta::register(PLACEMENT, GEOMETRY);
     }
 }
 
-/// The metas that are not about the buffer's own memory.
+/// The metas that are not about the buffer's own memory. GstAnalytics marks its meta as the pool's, to use it again.
 fn portable(buffer: &gst::BufferRef) -> impl Iterator<Item = gst::MetaRef<'_, gst::Meta>> {
     buffer.iter_meta::<gst::Meta>().filter(|meta| {
-        !meta.flags().contains(gst::MetaFlags::POOLED)
+        (!meta.flags().contains(gst::MetaFlags::POOLED) || analytics::is_graph(meta))
             && !meta.has_tag::<gst::meta::tags::Memory>()
             && !meta.has_tag::<gst::meta::tags::MemoryReference>()
     })
+}
+
+fn is_tagged_within(meta: &gst::MetaRef<gst::Meta>, allowed: &[&str]) -> bool {
+    meta.tags().iter().all(|tag| allowed.contains(&tag.as_str()))
 }
 
 fn copy_times(from: &gst::BufferRef, to: &mut gst::BufferRef) -> Result<(), glib::BoolError> {
@@ -72,16 +79,6 @@ fn describes(placement: &Placement, fields: &gst::StructureRef) -> bool {
     fields.n_fields() == 9 && fields.foreach(check)
 }
 
-fn follow_region(region: &VideoRegionOfInterestMeta, to: &mut gst::BufferRef, placement: &Placement, frame: [u32; 2]) {
-    let (x, y, width, height) = region.rect();
-    if let Some(Rect { start, size }) = placement.output_region(Rect { start: [x, y], size: [width, height] }, frame) {
-        let mut moved = VideoRegionOfInterestMeta::add(to, region.roi_type(), (start[0], start[1], size[0], size[1]));
-        moved.set_id(region.id());
-        moved.set_parent_id(region.parent_id());
-        region.params().for_each(|param| moved.add_param(param.to_owned()));
-    }
-}
-
 /// For the converter's output. `infos` are the input's and the output's.
 pub fn follow(
     from: &gst::BufferRef,
@@ -99,23 +96,37 @@ pub fn follow(
         Ok(stale) => stale.remove()?,
         Err(_) => (),
     }
-    for meta in portable(from).filter(|meta| meta.downcast_ref::<gst_video::VideoCropMeta>().is_none()) {
-        let tags = meta.tags();
-        let within = |allowed: &[&str]| tags.iter().all(|tag| allowed.contains(&tag.as_str()));
+    let (unmoved, mut has_regions) = (only_scaled && source == target, false);
+    for meta in portable(from).filter(|meta| meta.downcast_ref::<VideoCropMeta>().is_none()) {
         let is_placement = meta.try_as_custom_meta().is_some_and(|custom| custom.has_name(PLACEMENT));
-        if within(&["video"]) || (within(&["video", "size", "orientation"]) && only_scaled && source == target) {
+        if is_tagged_within(&meta, &["video"]) || (unmoved && is_tagged_within(&meta, GEOMETRY)) {
             copy_meta(&meta, to);
-        } else if let Some(region) = meta.downcast_ref::<VideoRegionOfInterestMeta>() {
-            follow_region(region, to, placement, target.size);
-        } else if within(&["video", "size", "orientation"]) && only_scaled && !is_placement {
+        } else if meta.downcast_ref::<VideoRegionOfInterestMeta>().is_some() || analytics::is_graph(&meta) {
+            has_regions = true;
+        } else if is_tagged_within(&meta, GEOMETRY) && only_scaled && !is_placement {
             let _ = meta.transform(to, &gst_video::video_meta::VideoMetaTransformScale::new(infos[0], infos[1]));
         }
+    }
+    if has_regions {
+        regions::place(from, to, placement, infos);
     }
     if !placed {
         let mut meta = CustomMeta::add(to, PLACEMENT)?;
         describe(placement, meta.mut_structure());
         keep_meta(meta.upcast_mut());
     }
+    copy_times(from, to)
+}
+
+/// For an output whose pixels have moved in a way that no placement describes. `mapping` moves a box.
+#[allow(dead_code)]
+pub fn follow_mapping(
+    from: &gst::BufferRef,
+    to: &mut gst::BufferRef,
+    mapping: impl Fn(Rect) -> Option<Rect>,
+) -> Result<(), glib::BoolError> {
+    portable(from).filter(|meta| is_tagged_within(meta, &["video"])).for_each(|meta| copy_meta(&meta, to));
+    regions::map(from, to, mapping);
     copy_times(from, to)
 }
 

@@ -9,3 +9,4 @@ mod fixate_size;
 #[cfg(feature = "gl")]
 pub mod gl;
 pub mod metas;
+pub mod regions;

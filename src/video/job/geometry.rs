@@ -143,6 +143,15 @@ impl Placement {
         self.orientation.turn([0, 1].map(|axis| self.source_along(axis, point[axis])))
     }
 
+    /// The inverse of [`Placement::source_point`].
+    pub fn output_point(&self, point: [f64; 2]) -> [f64; 2] {
+        [0, 1].map(|axis| {
+            let origin = f64::from(self.picture.start[axis]);
+            let travelled = point[self.orientation.source_axis(axis)] - self.source_along(axis, origin);
+            origin + if self.orientation.mirrors[axis] { -travelled } else { travelled } / self.scale(axis)
+        })
+    }
+
     /// The smallest part of the picture that covers what is left of `region` after the crop, in an output of `size`.
     pub fn output_region(&self, region: Rect, size: [u32; 2]) -> Option<Rect> {
         let mut out = self.picture;

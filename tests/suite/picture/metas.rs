@@ -24,21 +24,21 @@ pub fn placement(buffer: &gst::Buffer) -> Option<(Rect, Rect, i32)> {
 }
 
 const CROP: Rect = Rect { x: 8, y: 4, width: 48, height: 24 };
-const MARK: Rect = Rect { x: 12, y: 8, width: 16, height: 6 };
+pub const MARK: Rect = Rect { x: 12, y: 8, width: 16, height: 6 };
 
 /// Crops, turns, halves and adds borders.
-fn halving(direction: &str) -> Case {
+pub fn halving(direction: &str) -> Case {
     Case::new("GRAY8", (64, 32), "GRAY8", (24, 24))
         .cropped(CROP)
         .set(&format!("method=area video-direction={direction}"))
 }
 
-fn marked(case: &Case) -> Frame {
+pub fn marked(case: &Case) -> Frame {
     case.paint(|_, x, y| if MARK.contains(x as u32, y as u32) { 255.0 } else { 0.0 })
 }
 
 /// The rectangle round the pixels that are not black.
-fn find_mark(frame: &Frame) -> Rect {
+pub fn find_mark(frame: &Frame) -> Rect {
     let luma = &Samples::read(frame).planes[0];
     let mut lit = (0..luma.values.len()).filter(|&i| luma.values[i] > 0.0);
     let corner = |i: usize| ((i % luma.width) as u32, (i / luma.width) as u32);

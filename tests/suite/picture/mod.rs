@@ -2,6 +2,7 @@
 
 //! What the converters make of a picture, against `docs/conversion.md`.
 
+mod analytics;
 mod case;
 mod colour;
 mod cropping;

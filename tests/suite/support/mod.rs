@@ -2,6 +2,7 @@
 
 //! What every test needs: a registered plugin, seeded frames and a chain to push them through.
 
+pub mod analytics;
 pub mod caps;
 mod chain;
 pub mod driver;
