@@ -2,6 +2,7 @@
 //! The elements. Each is a thin folder over `base`.
 
 mod base;
+mod compositor;
 mod convert;
 mod download;
 mod ipcsink;
@@ -26,6 +27,7 @@ pub fn register(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
             ("cudaconvert", convert::Convert::static_type()),
             ("cudaconvertscale", convert::Convert::static_type()),
             ("cudascale", convert::Scale::static_type()),
+            ("cudacompositor", compositor::Compositor::static_type()),
             ("cudatensor", tensor::Tensor::static_type()),
         ],
     )

@@ -39,6 +39,16 @@ impl Kernel {
     }
 }
 
+/// The kernels that a job needs, which may be on their way.
+pub struct Compiling(pub(super) Vec<Kernel>);
+
+impl Compiling {
+    /// Sleeps until they are loaded. Any thread may.
+    pub fn wait(self) -> Result<()> {
+        self.0.iter().try_for_each(|kernel| kernel.module.load(|constants| kernel.ptx(constants)).map(drop))
+    }
+}
+
 /// Belongs to one thread. Dropping it waits for the compiles that it started.
 pub struct Compiler {
     pub context: Arc<Context>,

@@ -21,6 +21,7 @@ mod view;
 
 use std::sync::Arc;
 
+pub use compiler::Compiling;
 pub use program::Program;
 pub use view::{PlaneView, View};
 

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::compiler::Compiler;
+use super::compiler::{Compiler, Compiling};
 use super::descriptor::{INLINE_WORDS, Table};
 use super::kind::Kinds;
 use super::launch::{Addresses, Launch};
@@ -112,12 +112,14 @@ impl PlanCache {
     }
 
     /// Starts compiling what a job would need at any geometry.
-    pub fn prepare(&mut self, job: &Job, frames: &[View], target: &View) -> Result<()> {
+    pub fn prepare(&mut self, job: &Job, frames: &[View], target: &View) -> Result<Compiling> {
+        let mut kernels = Vec::new();
         if let Some(plan) = self.plan(job, frames, target)? {
             let launches = if plan.general.is_empty() { plan.specialised.unwrap_or_default() } else { plan.general };
-            launches.iter().for_each(|launch| self.compiler.start(&launch.kernel));
+            kernels.extend(launches.into_iter().map(|launch| launch.kernel));
         }
-        Ok(())
+        kernels.iter().for_each(|kernel| self.compiler.start(kernel));
+        Ok(Compiling(kernels))
     }
 
     /// `None` for a job to v210 that `direct` cannot do.

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::compiler::Compiler;
+use super::compiler::{Compiler, Compiling};
 use super::plan::{Growing, PlanCache};
 use super::view::{self, View};
 use super::{Outcome, Result};
@@ -49,7 +49,7 @@ impl Program {
     }
 
     /// Starts compiling, on another thread, what a job with frames like a pool's needs at any geometry.
-    pub fn prepare(&mut self, job: &Job) -> Result<()> {
+    pub fn prepare(&mut self, job: &Job) -> Result<Compiling> {
         let pooled = |picture: &Picture| view::stacked(picture, 0, PITCH);
         if job.target.format.triples {
             let unpacked = Picture { format: Y210, ..job.target };

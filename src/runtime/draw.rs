@@ -2,7 +2,7 @@
 //! Jobs on a queue.
 
 use super::{Counter, Queue};
-use crate::kernels::{Program, View};
+use crate::kernels::{Compiling, Program, View};
 use crate::memory::{Error, Frame, Residence, Result};
 use crate::video::job::Job;
 
@@ -12,7 +12,7 @@ impl Queue {
     }
 
     /// Starts compiling, on another thread, what a job that may come would need.
-    pub fn prepare(&mut self, job: &Job) -> Result<()> {
+    pub fn prepare(&mut self, job: &Job) -> Result<Compiling> {
         let program = self.take_program()?;
         Ok(self.program.insert(program).prepare(job)?)
     }

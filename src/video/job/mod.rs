@@ -103,6 +103,7 @@ impl Job {
     /// Whether a layer's colours are weighted by its alpha as they are filtered, so that transparent pixels do not bleed.
     pub fn weighs(&self, layer: &Layer) -> bool {
         let filters = layer.placement().is_some_and(|placement| placement.scales())
+            || layer.source().is_some_and(|source| matches!(source.fields, Fields::One(_)))
             || (self.stacks() && self.target.format.is_subsampled());
         let straight = layer.source().is_some_and(|source| source.picture.format.has_alpha() && !source.premultiplied);
         straight && filters && (self.stacks() || self.target.format.has_alpha())

@@ -1,0 +1,367 @@
+// SPDX-License-Identifier: MPL-2.0
+//! GstVideoAggregator decides which frames go together. Its own negotiation and pools are for frames that a CPU
+//! reads, so those are replaced.
+
+use std::sync::Arc;
+
+use gst::glib;
+use gst_base::AggregatorPad;
+use gst_base::prelude::*;
+use gst_base::subclass::prelude::*;
+use gst_video::prelude::*;
+use gst_video::subclass::AggregateFramesToken;
+use gst_video::subclass::prelude::*;
+use parking_lot::Mutex;
+
+use super::CompositorPad;
+use super::canvas::{Canvas, Input};
+use super::fixate::Preferences;
+use super::settings::{Layout, MAX_PADS, PadSettings, Settings};
+use super::stream::Stream;
+use crate::elements::base::aggregator::{self, DeviceAggregator};
+use crate::elements::base::{metadata, pad_templates, properties};
+use crate::memory;
+use crate::negotiation::allocation::DownstreamAllocation;
+use crate::negotiation::{caps, metas};
+use crate::runtime::{DeviceBinding, Queue};
+use crate::video::{Refusal, refuse};
+
+/// When its last pad goes, the base class starts its time again. A live output must go on from where it was.
+#[derive(Default)]
+struct Timeline {
+    end: Option<gst::ClockTime>,
+    resumes: bool,
+}
+
+#[derive(Default)]
+pub struct Compositor {
+    device: DeviceBinding,
+    settings: Mutex<Settings>,
+    /// A grid keeps its first size while inputs come and go, since encoders and muxers take a change badly.
+    grid_size: Mutex<Option<[u32; 2]>>,
+    timeline: Mutex<Timeline>,
+    canvas: Mutex<Option<Canvas>>,
+}
+
+impl Compositor {
+    fn with_canvas<T>(&self, work: impl FnOnce(&mut Canvas) -> memory::Result<T>) -> memory::Result<T> {
+        self.device.stats.watching(|| work(self.canvas.lock().as_mut().ok_or(gst::FlowError::Flushing)?))
+    }
+
+    /// The lowest first.
+    fn pads(&self) -> Vec<CompositorPad> {
+        self.obj().sink_pads().into_iter().filter_map(|pad| pad.downcast().ok()).collect()
+    }
+
+    fn shown_frame(&self, pad: &impl IsA<AggregatorPad>) -> Option<gst::Buffer> {
+        self.obj().peek_next_sample(pad)?.buffer_owned()
+    }
+
+    fn streams(&self) -> Vec<(Arc<Stream>, PadSettings)> {
+        let stream = |pad: CompositorPad| {
+            let frame = self.shown_frame(&pad);
+            let mut state = pad.imp().state.lock();
+            Some((state.stream(frame.as_ref())?, state.settings))
+        };
+        self.pads().into_iter().filter_map(stream).collect()
+    }
+
+    /// In an input's own thread, which waits for the kernel of a new format so that a live output need not.
+    fn admit(&self, event: &gst::Event) -> memory::Result<()> {
+        match event.view() {
+            gst::EventView::Caps(caps) => {
+                let (stream, settings) = (Stream::new(&caps.caps_owned())?, *self.settings.lock());
+                let compiling = self.with_canvas(|canvas| canvas.prepare(&stream, &settings))?;
+                Ok(compiling.map_or(Ok(()), |compiling| compiling.wait())?)
+            }
+            // GStreamer 1.22 would abort.
+            gst::EventView::Segment(segment) if segment.segment().format() != gst::Format::Time => {
+                refuse!("its segment is in {:?}, and not in time", segment.segment().format())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Notes an input's caps. The base class refuses any whose interlacing is not the output's, so it is told that.
+    fn take_caps(&self, pad: &CompositorPad, mut caps: gst::Caps) -> Result<gst::Event, Refusal> {
+        let (stream, frame) = (Stream::new(&caps)?, self.shown_frame(pad));
+        let mode = self.obj().video_info().map_or("progressive", |info| info.interlace_mode().to_str());
+        if stream.shape.info.interlace_mode().to_str() != mode {
+            caps.make_mut().set("interlace-mode", mode);
+        }
+        pad.imp().state.lock().set_stream(stream, frame);
+        Ok(gst::event::Caps::new(&caps))
+    }
+
+    fn set_output(&self, caps: &gst::Caps) -> memory::Result<()> {
+        let (output, inputs, settings) = (Stream::new(caps)?, self.streams(), *self.settings.lock());
+        if settings.layout == Layout::Grid && !inputs.is_empty() {
+            *self.grid_size.lock() = Some(output.picture.size);
+        }
+        self.with_canvas(|canvas| {
+            canvas.set_output(output);
+            inputs.iter().try_for_each(|(input, _)| canvas.prepare(input, &settings).map(drop))
+        })
+    }
+
+    /// Sends a pointer's event to each input under it, down to the first that nothing shows through.
+    fn navigate(&self, event: &gst::Event, point: [f64; 2]) -> bool {
+        let mut handled = false;
+        for pad in self.pads().iter().rev() {
+            let Some((placement, hides)) = pad.imp().state.lock().shown else { continue };
+            let (start, size) = (placement.picture.start.map(f64::from), placement.picture.size.map(f64::from));
+            if (0..2).all(|axis| (0.0..size[axis]).contains(&(point[axis] - start[axis]))) {
+                let mut event = event.clone();
+                metas::map_navigation(&mut event, &placement);
+                handled |= pad.push_event(event);
+                if hides {
+                    break;
+                }
+            }
+        }
+        handled
+    }
+
+    /// The base class stops at such a frame, and posts nothing.
+    fn check_timestamps(&self) -> memory::Result<()> {
+        match self.pads().iter().find(|pad| pad.peek_buffer().is_some_and(|buffer| buffer.pts().is_none())) {
+            Some(pad) => refuse!("on {}, a buffer has no timestamp", pad.name()),
+            None => Ok(()),
+        }
+    }
+}
+
+#[glib::object_subclass]
+impl ObjectSubclass for Compositor {
+    const NAME: &'static str = "GstRsCudaCompositor";
+    type Type = super::Compositor;
+    type ParentType = gst_video::VideoAggregator;
+    type Interfaces = (gst::ChildProxy,);
+}
+
+impl ObjectImpl for Compositor {
+    fn constructed(&self) {
+        self.parent_constructed();
+        self.follow_flushes();
+    }
+
+    properties!(Settings::properties().chain(DeviceBinding::properties()));
+
+    fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
+        let mut settings = self.settings.lock();
+        let before = *settings;
+        if settings.set(spec, value).is_none() {
+            return self.device.set_property(value, spec);
+        }
+        let after = *settings;
+        drop(settings);
+        self.obj().set_ignore_inactive_pads(after.ignore_inactive_pads);
+        if after.layout != before.layout {
+            *self.grid_size.lock() = None;
+            self.obj().src_pad().mark_reconfigure();
+        }
+    }
+
+    fn property(&self, _: usize, spec: &glib::ParamSpec) -> glib::Value {
+        let own = self.settings.lock().get(spec);
+        own.unwrap_or_else(|| self.device.property(spec))
+    }
+}
+
+impl GstObjectImpl for Compositor {}
+
+impl ChildProxyImpl for Compositor {
+    fn child_by_index(&self, index: u32) -> Option<glib::Object> {
+        self.obj().sink_pads().into_iter().nth(index as usize).map(Cast::upcast)
+    }
+
+    fn child_by_name(&self, name: &str) -> Option<glib::Object> {
+        self.obj().static_pad(name).filter(|pad| pad.is::<CompositorPad>()).map(Cast::upcast)
+    }
+
+    fn children_count(&self) -> u32 {
+        self.obj().num_sink_pads().into()
+    }
+}
+
+impl ElementImpl for Compositor {
+    metadata!(
+        "CUDA compositor",
+        "Filter/Editor/Video/Compositor/Hardware",
+        "Converts, scales and blends any number of streams onto one canvas in CUDA memory"
+    );
+
+    pad_templates!({
+        let (caps, sink, src) = (caps::convertible(), CompositorPad::static_type(), AggregatorPad::static_type());
+        let sink =
+            gst::PadTemplate::with_gtype("sink_%u", gst::PadDirection::Sink, gst::PadPresence::Request, &caps, sink);
+        let src = gst::PadTemplate::with_gtype("src", gst::PadDirection::Src, gst::PadPresence::Always, &caps, src);
+        [sink, src].into_iter().flatten()
+    });
+
+    fn change_state(&self, transition: gst::StateChange) -> Result<gst::StateChangeSuccess, gst::StateChangeError> {
+        self.device.change_state(self.obj().upcast_ref(), transition, || self.parent_change_state(transition))
+    }
+
+    fn request_new_pad(
+        &self,
+        template: &gst::PadTemplate,
+        name: Option<&str>,
+        caps: Option<&gst::Caps>,
+    ) -> Option<gst::Pad> {
+        let object = self.obj();
+        if u32::from(object.num_sink_pads()) >= MAX_PADS {
+            // Not an error, which would end the inputs that it has.
+            let text = format!("{} could not add a pad: it has {MAX_PADS}, which is the limit", object.name());
+            gst::element_imp_warning!(self, gst::CoreError::Pad, ("{text}"));
+            return None;
+        }
+        let pad = self.parent_request_new_pad(template, name, caps)?;
+        object.child_added(&pad, &pad.name());
+        Some(pad)
+    }
+
+    fn release_pad(&self, pad: &gst::Pad) {
+        let object = self.obj();
+        if object.num_sink_pads() == 1 {
+            let is_live = object.latency().is_some();
+            self.timeline.lock().resumes = is_live;
+        }
+        object.child_removed(pad, &pad.name());
+        self.parent_release_pad(pad);
+        pad.downcast_ref::<CompositorPad>().inspect(|pad| pad.imp().state.lock().reset());
+    }
+}
+
+impl DeviceAggregator for Compositor {
+    fn device(&self) -> &DeviceBinding {
+        &self.device
+    }
+
+    fn begin(&self, queue: Queue) -> memory::Result<()> {
+        *self.canvas.lock() = Some(Canvas::new(queue));
+        Ok(())
+    }
+
+    fn end(&self) {
+        self.pads().iter().for_each(|pad| pad.imp().state.lock().reset());
+        (*self.grid_size.lock(), *self.timeline.lock()) = Default::default();
+        let canvas = self.canvas.lock().take();
+        drop(canvas);
+    }
+}
+
+impl AggregatorImpl for Compositor {
+    aggregator::methods!();
+
+    /// Any input goes with any output.
+    fn sink_query_pre_queue(&self, pad: &AggregatorPad, query: &mut gst::QueryRef) -> bool {
+        match query.view_mut() {
+            gst::QueryViewMut::Caps(query) => {
+                let mut wanted = pad.current_caps().unwrap_or_else(gst::Caps::new_empty);
+                wanted.merge(pad.pad_template_caps());
+                query.set_result(&caps::within(&wanted, pad.upcast_ref(), query.filter_owned().as_ref()));
+            }
+            gst::QueryViewMut::AcceptCaps(query) => {
+                query.set_result(query.caps().can_intersect(&pad.pad_template_caps()))
+            }
+            _ => return self.parent_sink_query_pre_queue(pad, query),
+        }
+        true
+    }
+
+    fn sink_event_pre_queue(&self, pad: &AggregatorPad, event: gst::Event) -> Result<gst::FlowSuccess, gst::FlowError> {
+        self.admit(&event)
+            .map_err(|error| self.device.stats.fail(&format!("accept the stream of {}", pad.name()), &error))?;
+        self.parent_sink_event_pre_queue(pad, event)
+    }
+
+    fn sink_event(&self, pad: &AggregatorPad, event: gst::Event) -> bool {
+        match (event.view(), pad.downcast_ref()) {
+            (gst::EventView::Caps(caps), Some(own)) => {
+                self.take_caps(own, caps.caps_owned()).is_ok_and(|event| self.parent_sink_event(pad, event))
+            }
+            _ => self.parent_sink_event(pad, event),
+        }
+    }
+
+    fn src_event(&self, event: gst::Event) -> bool {
+        let fields = event.structure().filter(|_| event.type_() == gst::EventType::Navigation);
+        match fields.and_then(|fields| Some([fields.get("pointer_x").ok()?, fields.get("pointer_y").ok()?])) {
+            Some(point) => self.navigate(&event, point),
+            None => self.parent_src_event(event),
+        }
+    }
+
+    fn flush(&self) -> Result<gst::FlowSuccess, gst::FlowError> {
+        *self.timeline.lock() = Timeline::default();
+        self.parent_flush()
+    }
+
+    fn negotiate(&self) -> bool {
+        // A flushing pad drops its caps event.
+        let caps = || self.canvas.lock().as_ref().and_then(Canvas::output).map(|output| output.caps.clone());
+        self.parent_negotiate() && caps() == self.obj().src_pad().current_caps()
+    }
+
+    fn update_src_caps(&self, allowed: &gst::Caps) -> Result<gst::Caps, gst::FlowError> {
+        let (settings, inputs) = (*self.settings.lock(), &self.streams());
+        let (pads, grid_size) = (self.children_count(), *self.grid_size.lock());
+        let caps = Preferences { settings, inputs, pads, grid_size }.fixate(allowed);
+        caps.map_err(|refusal| self.device.stats.fail("negotiate", &refusal.into()))
+    }
+
+    fn negotiated_src_caps(&self, caps: &gst::Caps) -> Result<(), gst::LoggableError> {
+        self.set_output(caps).map_err(|error| self.device.stats.fail_negotiation("negotiate", &error))?;
+        if self.obj().video_info().is_none()
+            && let Timeline { end: Some(end), resumes: true } = std::mem::take(&mut *self.timeline.lock())
+        {
+            self.obj().set_position(end);
+        }
+        self.parent_negotiated_src_caps(caps)
+    }
+
+    fn decide_allocation(&self, query: &mut gst::query::Allocation) -> Result<(), gst::LoggableError> {
+        let downstream = DownstreamAllocation::take(query);
+        self.device
+            .stats
+            .watching(|| self.canvas.lock().iter_mut().for_each(|canvas| canvas.set_allocation(downstream.clone())));
+        Ok(())
+    }
+
+    fn aggregate(&self, timeout: bool) -> Result<gst::FlowSuccess, gst::FlowError> {
+        let flow = self.parent_aggregate(timeout);
+        let checked = match flow {
+            Err(gst::FlowError::Eos) => self.with_canvas(|canvas| canvas.queue.drain()),
+            Err(gst::FlowError::Error) => self.check_timestamps(),
+            _ => Ok(()),
+        };
+        checked.map_err(|error| self.device.stats.fail("compose a frame", &error)).and(flow)
+    }
+}
+
+impl VideoAggregatorImpl for Compositor {
+    fn create_output_buffer(&self) -> Result<Option<gst::Buffer>, gst::FlowError> {
+        self.with_canvas(Canvas::acquire).map(Some).map_err(|error| self.device.stats.fail("compose a frame", &error))
+    }
+
+    fn aggregate_frames(
+        &self,
+        token: &AggregateFramesToken,
+        buffer: &mut gst::BufferRef,
+    ) -> Result<gst::FlowSuccess, gst::FlowError> {
+        let object = self.obj();
+        if object.has_active_control_bindings()
+            && let Some(segment) = object.src_pad().segment().downcast_ref::<gst::ClockTime>()
+            && let Some(time) = segment.to_stream_time(buffer.pts())
+        {
+            // A control source with no value for this time leaves its property as it is.
+            let _ = object.sync_values(time);
+        }
+        self.timeline.lock().end = buffer.pts().opt_add(buffer.duration());
+        let (pads, settings) = (self.pads(), *self.settings.lock());
+        let inputs: Vec<Input> = pads.iter().filter_map(|pad| Input::of(pad, pad.current_buffer(token))).collect();
+        let drawn = self.with_canvas(|canvas| canvas.draw(&inputs, &settings, buffer));
+        drawn.map(|()| gst::FlowSuccess::Ok).map_err(|error| self.device.stats.fail("compose a frame", &error))
+    }
+}

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: MPL-2.0
+//! A sink pad: its properties, and the caps that go with the frame that it shows.
+
+use std::sync::Arc;
+
+use gst::glib;
+use gst_base::subclass::prelude::*;
+use gst_video::subclass::prelude::*;
+use parking_lot::Mutex;
+
+use super::settings::PadSettings;
+use super::stream::Stream;
+use crate::elements::base::properties;
+use crate::video::job::geometry::Placement;
+
+#[derive(Default)]
+pub struct State {
+    pub settings: PadSettings,
+    /// By the latest caps.
+    stream: Option<Arc<Stream>>,
+    /// A frame that is still shown though new caps have come.
+    outdated: Option<(gst::Buffer, Arc<Stream>)>,
+    /// In the latest output: where the picture of its caps went, and whether it hid what was under it.
+    pub shown: Option<(Placement, bool)>,
+}
+
+impl State {
+    /// The stream that the pad's present frame belongs to, or that its next one will.
+    pub fn stream(&mut self, frame: Option<&gst::Buffer>) -> Option<Arc<Stream>> {
+        self.outdated.take_if(|(old, _)| frame.is_none_or(|frame| frame.as_ptr() != old.as_ptr()));
+        self.outdated.as_ref().map(|(_, stream)| stream).or(self.stream.as_ref()).cloned()
+    }
+
+    pub fn set_stream(&mut self, stream: Stream, frame: Option<gst::Buffer>) {
+        let old = self.stream(frame.as_ref());
+        (self.outdated, self.stream) = (frame.zip(old), Some(stream.into()));
+    }
+
+    pub fn reset(&mut self) {
+        *self = State { settings: self.settings, ..State::default() };
+    }
+}
+
+#[derive(Default)]
+pub struct CompositorPad {
+    pub state: Mutex<State>,
+}
+
+#[glib::object_subclass]
+impl ObjectSubclass for CompositorPad {
+    const NAME: &'static str = "GstRsCudaCompositorPad";
+    type Type = super::CompositorPad;
+    type ParentType = gst_video::VideoAggregatorPad;
+
+    /// These would map each frame for the CPU.
+    fn class_init(class: &mut Self::Class) {
+        let class = glib::Class::<Self::Type>::upcast_ref_mut::<gst_video::VideoAggregatorPad>(class).as_mut();
+        (class.prepare_frame, class.clean_frame) = (None, None);
+    }
+}
+
+impl ObjectImpl for CompositorPad {
+    properties!(PadSettings::properties());
+
+    fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
+        self.state.lock().settings.set(spec, value);
+    }
+
+    fn property(&self, _: usize, spec: &glib::ParamSpec) -> glib::Value {
+        self.state.lock().settings.get(spec).unwrap_or_else(|| spec.default_value().clone())
+    }
+}
+
+impl GstObjectImpl for CompositorPad {}
+impl PadImpl for CompositorPad {}
+
+impl AggregatorPadImpl for CompositorPad {
+    fn flush(&self, aggregator: &gst_base::Aggregator) -> Result<gst::FlowSuccess, gst::FlowError> {
+        self.state.lock().outdated = None;
+        self.parent_flush(aggregator)
+    }
+}
+
+impl VideoAggregatorPadImpl for CompositorPad {}
