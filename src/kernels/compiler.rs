@@ -17,6 +17,12 @@ pub struct Kernel {
     overlaps: bool,
 }
 
+impl PartialEq for Kernel {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.module, &other.module)
+    }
+}
+
 impl Kernel {
     pub fn is_loaded(&self) -> bool {
         self.module.is_loaded()

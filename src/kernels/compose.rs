@@ -3,17 +3,18 @@
 
 use bytemuck::Zeroable;
 
-use super::Result;
 use super::descriptor::{self, CELL, Entry, Head, MOST_IN_ENTRY, Params, THREADS, Table};
 use super::direct::{self, MOST_SKIPS};
+use super::kind::Placing;
 use super::launch::Launch;
 use super::planner::Planner;
 use super::reduce::Reductions;
 use super::sample::{LARGEST_TILE, Sampler};
 use super::view;
+use super::{Result, separable};
 use crate::cuda::LaunchConfig;
 use crate::video::job::phases::Phases;
-use crate::video::job::{Background, Blend, Content, Job, Layer, Paint, Shape};
+use crate::video::job::{Background, Blend, Content, Dither, Job, Layer, Paint, Shape};
 use crate::video::media::Rect;
 use crate::video::refuse;
 
@@ -34,9 +35,8 @@ struct Patches(Option<Head>);
 
 impl Patches {
     fn new(table: &mut Table, late: impl Iterator<Item = Rect> + Clone) -> Self {
-        let area = |tiles: Rect| u64::from(tiles.size[0]) * u64::from(tiles.size[1]);
-        let all =
-            late.clone().reduce(|all, tiles| all.union(&tiles)).filter(|&all| area(all) < late.map(area).sum::<u64>());
+        let apart: u64 = late.clone().map(|tiles| tiles.area()).sum();
+        let all = late.reduce(|all, tiles| all.union(&tiles)).filter(|all| all.area() < apart);
         Patches(all.map(|all| Self::reserve(table, all)))
     }
 
@@ -71,23 +71,89 @@ fn paint(planner: &Planner, layer: &Layer, rect: Rect, shape: Shape) -> Result<(
     Ok((body, descriptor::PAINT | descriptor::MASKED, 0))
 }
 
+/// Whether a layer can be drawn with no thought of what is under it, by a kernel that does not blend.
+fn is_plain(layer: &Layer) -> bool {
+    layer.alpha >= 1.0 && layer.source().is_some_and(|source| !source.picture.format.has_alpha())
+}
+
+/// The lowest layer, if it is a plain conversion of the whole target, except in the largest parts that others will cover.
+fn draw_base(planner: &Planner, layers: &[(&Layer, Rect)]) -> Option<Launch> {
+    let (&(base, _), upper) = layers.split_first().filter(|((base, _), _)| is_plain(base))?;
+    let pixels = |tiles: Rect| Rect {
+        start: [0, 1].map(|a| tiles.start[a] * TILE[a]),
+        size: [0, 1].map(|a| tiles.size[a] * TILE[a]),
+    };
+    let frames = upper.iter().filter(|(layer, _)| layer.source().is_some());
+    let mut skips: Vec<Rect> = frames.map(|(_, rect)| pixels(rect.in_tiles(TILE))).collect();
+    skips.sort_by_key(|skip| std::cmp::Reverse(skip.area()));
+    skips.truncate(MOST_SKIPS);
+    direct::plan(planner, base, base.source()?, None, &skips)
+}
+
+/// How many of the lowest layers are pieces: plain, apart from each other, and on whole cells across and whole chroma rows.
+fn count_pieces(job: &Job, layers: &[(&Layer, Rect)]) -> usize {
+    let (format, size) = (&job.target.format, job.target.size);
+    let on_grid = |rect: &Rect, axis: usize, step: u32| {
+        rect.start[axis].is_multiple_of(step) && (rect.end(axis).is_multiple_of(step) || rect.end(axis) == size[axis])
+    };
+    let is_piece = |(index, (layer, rect)): &(usize, &(&Layer, Rect))| {
+        let apart = !layers[..*index].iter().any(|(_, under)| under.meets(rect));
+        is_plain(layer) && on_grid(rect, 0, CELL) && on_grid(rect, 1, 1 << format.shift[1]) && apart
+    };
+    // A mean by alpha could round another way.
+    let exact = job.dither == Dither::None && !(format.has_alpha() && format.is_subsampled());
+    layers
+        .iter()
+        .take(if exact { crate::video::job::MAX_SLOTS as usize } else { 0 })
+        .enumerate()
+        .take_while(is_piece)
+        .count()
+}
+
 pub fn plan(planner: &mut Planner, table: &mut Table) -> Result<Vec<Launch>> {
     let (job, layers) = (planner.job, visible(planner.job));
-    let fills = job.background != Background::Target;
+    if layers.iter().filter_map(|(layer, _)| layer.source()).any(|source| source.orientation.transposes) {
+        refuse!("a layer that stacks cannot take a quarter turn");
+    }
+    table.words.resize(layers.len() * 4, 0);
+    // With steady geometry the lowest layers go to kernels that need no registers for blending.
+    let (mut launches, drawn) = match planner.steady.then(|| draw_base(planner, &layers)) {
+        None => (Vec::new(), 0),
+        Some(Some(base)) => (vec![base], 1),
+        Some(None) => {
+            let pieces = count_pieces(job, &layers);
+            (separable::plan(planner, layers[..pieces].iter().map(|&(layer, _)| layer), table), pieces)
+        }
+    };
+    let covered: u64 = layers[..drawn].iter().map(|(_, rect)| rect.area()).sum();
+    let fills = job.background != Background::Target && covered < Rect::whole(job.target.size).area();
+    if fills || drawn < layers.len() {
+        launches.extend(stack(planner, &layers, drawn, fills, table)?);
+    }
+    Ok(launches)
+}
+
+/// The phases for the tiles that show the background, if it `fills` any, or more than the lowest `drawn` layers.
+fn stack(
+    planner: &mut Planner,
+    layers: &[(&Layer, Rect)],
+    drawn: usize,
+    fills: bool,
+    table: &mut Table,
+) -> Result<Vec<Launch>> {
+    let job = planner.job;
+    let placing = if job.background == Background::Target { Placing::InPlace } else { Placing::Stack };
     let mut phases = Phases::default();
     let mut placed: Vec<(Rect, usize, Option<Sampler>)> = Vec::with_capacity(layers.len());
-    for &(layer, rect) in &layers {
-        if layer.source().is_some_and(|source| source.orientation.transposes) {
-            refuse!("a layer that stacks cannot take a quarter turn");
-        }
-        let (tiles, sampler) = (rect.in_tiles(TILE), layer.source().map(|source| planner.sampler(layer, source, None)));
+    for &(layer, rect) in layers {
+        let (tiles, sampler) =
+            (rect.in_tiles(TILE), layer.source().map(|source| planner.sampler(placing, layer, source, None)));
         placed.push((tiles, phases.add(tiles, sampler.as_ref().map(|sampler| sampler.kind.clone())), sampler));
     }
     if phases.kinds.len() > MOST_IN_ENTRY as usize {
         refuse!("the layers change their kind more than {MOST_IN_ENTRY} times over one pixel");
     }
 
-    *table = Table::with_entries(layers.len());
     let patches = Patches::new(table, placed.iter().filter(|(_, phase, _)| *phase > 0).map(|&(tiles, ..)| tiles));
     let shares = job.target.colour.shares(&job.target.format, true);
     // A block starts its shared memory with what it finds of the stack.
@@ -98,7 +164,8 @@ pub fn plan(planner: &mut Planner, table: &mut Table) -> Result<Vec<Launch>> {
         head.alpha = layer.alpha.clamp(0.0, 1.0);
         let (body, flags, outline) = match (sampler, layer.content) {
             (Some(sampler), _) => {
-                let (body, flags) = sampler.describe(LARGEST_TILE, reserved, head, table, &mut reductions[*phase]);
+                sampler.fit_or_reduce(LARGEST_TILE, reserved, table, &mut reductions[*phase]);
+                let (body, flags) = sampler.describe(head, table);
                 (body, flags, 0)
             }
             (None, Content::Paint(Paint { colour, shape })) => {
@@ -122,62 +189,35 @@ pub fn plan(planner: &mut Planner, table: &mut Table) -> Result<Vec<Launch>> {
     (params.cells_log2, params.layers) = (LARGEST_TILE, layers.len() as u32);
     let colours = if let Background::Colour(colour) = job.background { [colour; 2] } else { CHECKER };
     params.background = colours.map(|colour| shares(colour).map(|share| (share as f32).to_bits()));
+    (params.drawn, params.fills) = (drawn as u32, fills.into());
+    let whole = fills.then(|| Rect::whole(job.target.size).in_tiles(TILE));
+    let unfinished =
+        placed[drawn..].iter().map(|&(tiles, ..)| tiles).chain(whole).reduce(|all, tiles| all.union(&tiles));
     let mut launches = Vec::new();
     for (phase, kind) in phases.kinds.into_iter().enumerate() {
         let own = placed.iter().filter(|(_, own, _)| *own == phase);
-        let whole = (fills && phase == 0).then(|| Rect::whole(job.target.size).in_tiles(TILE));
-        let Some(tiles) = own.clone().map(|&(tiles, ..)| tiles).chain(whole).reduce(|all, tiles| all.union(&tiles))
+        let touched = own
+            .clone()
+            .map(|&(tiles, ..)| tiles)
+            .chain(whole.filter(|_| phase == 0))
+            .reduce(|all, tiles| all.union(&tiles));
+        let Some(tiles) = touched.zip(unfinished).and_then(|(touched, unfinished)| touched.intersection(&unfinished))
         else {
             continue;
         };
         let (kind, samplers) =
-            (kind.unwrap_or_else(|| planner.kind(None)), own.filter_map(|(.., sampler)| sampler.as_ref()));
+            (kind.unwrap_or_else(|| planner.kind(placing, None)), own.filter_map(|(.., sampler)| sampler.as_ref()));
         let reducing = reductions[phase].launches(&kind, table);
         let config = LaunchConfig {
             blocks: [tiles.size[0], tiles.size[1], 1],
             threads: [THREADS, 1],
-            shared_bytes: samplers.clone().map(|sampler| sampler.shared_bytes).fold(reserved, u32::max),
-            // Reductions and patches share the scratch memory, so nothing tells the two apart.
+            shared_bytes: samplers.map(|sampler| sampler.shared_bytes).fold(reserved, u32::max),
+            // What was reduced is read before the wait.
             overlaps: reductions.iter().all(Reductions::is_empty),
         };
-        (params.first_tile, params.phase, params.fills) = (tiles.start, phase as u32, whole.is_some().into());
+        (params.first_tile, params.phase) = (tiles.start, phase as u32);
         launches.extend(reducing);
-        launches.push(Launch::layers(&kind, config, params).sampling(&kind, samplers));
+        launches.push(Launch::layers(&kind, kind.kernel.clone(), config, params));
     }
     Ok(launches)
-}
-
-/// Where the lowest layer is a plain conversion of the whole target, leaves to `launches` only the tiles that others touch.
-pub fn draw_base_directly(planner: &mut Planner, launches: &mut Vec<Launch>) -> Option<()> {
-    let layers = visible(planner.job);
-    let (&(base, _), upper) = layers.split_first()?;
-    let source = base.source().filter(|source| base.alpha >= 1.0 && !source.picture.format.has_alpha())?;
-    let mut touched: Vec<Rect> = upper.iter().map(|(_, rect)| rect.in_tiles(TILE)).collect();
-    let bounds = touched.iter().copied().reduce(|all, tiles| all.union(&tiles));
-    // An outline leaves tiles untouched, and tiles that are not skipped are only written twice.
-    touched = touched
-        .into_iter()
-        .zip(upper)
-        .filter(|(_, (layer, _))| layer.source().is_some())
-        .map(|(tiles, _)| tiles)
-        .collect();
-    touched.sort_by_key(|tiles| std::cmp::Reverse(tiles.size[0] * tiles.size[1]));
-    let pixels = |tiles: &Rect| Rect {
-        start: [0, 1].map(|a| tiles.start[a] * TILE[a]),
-        size: [0, 1].map(|a| tiles.size[a] * TILE[a]),
-    };
-    let skips: Vec<Rect> = touched.iter().take(MOST_SKIPS).map(pixels).collect();
-    let direct = direct::plan(planner, base, source, None, &skips)?;
-
-    let first = launches.iter_mut().find_map(Launch::first_phase)?;
-    match bounds {
-        Some(bounds) => {
-            let (config, params) = first;
-            config.blocks = [bounds.size[0], bounds.size[1], 1];
-            (params.first_tile, params.drawn, params.fills) = (bounds.start, 1, 0);
-        }
-        None => launches.clear(),
-    }
-    launches.insert(0, direct);
-    Some(())
 }

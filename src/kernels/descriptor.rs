@@ -49,6 +49,8 @@ pub struct Spec {
     pub unitwise: u32,
     pub misaligned: u32,
     pub in_place: u32,
+    pub pieces: u32,
+    pub tabled: u32,
     pub prefetch: u32,
 }
 
@@ -58,11 +60,14 @@ pub struct Params {
     pub target: [Plane; CHANNELS],
     pub slot_bytes: u64,
     pub table: u64,
+    pub weights: u64,
     pub scratch: u64,
     pub frames: u64,
     pub cells_log2: [u32; 2],
     pub first_tile: [u32; 2],
-    pub reductions: u32,
+    pub prelude: u32,
+    pub weights_pitch: u32,
+    unused: u32,
     pub layers: u32,
     pub phase: u32,
     pub drawn: u32,
@@ -125,7 +130,7 @@ pub struct Layer {
     pub planes: Planes,
 }
 
-#[derive(Debug, Clone, Copy, Default, Pod, Zeroable)]
+#[derive(Clone, Copy, Default, PartialEq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Axis {
     pub origin: i64,
@@ -146,6 +151,8 @@ pub struct Axis {
 #[derive(Default)]
 pub struct Table {
     pub words: Vec<u32>,
+    /// These follow the words on the device.
+    pub weights_bytes: u32,
     pub scratch_bytes: u64,
 }
 
@@ -155,11 +162,6 @@ impl Table {
         let offset = self.words.len() as u32 * 4;
         self.words.extend_from_slice(bytemuck::cast_slice(items));
         offset
-    }
-
-    /// Makes room for the entries, which come first.
-    pub fn with_entries(count: usize) -> Self {
-        Table { words: vec![0; count * 4], scratch_bytes: 0 }
     }
 
     pub fn set_entry(&mut self, index: usize, entry: Entry) {

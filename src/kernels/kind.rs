@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use bytemuck::Zeroable;
 
-use super::Path;
 use super::abi::{Conversion, Packing};
 use super::compiler::{Compiler, Kernel};
 use super::descriptor::{CELL, Pass, Spec};
 use super::view::{self, View};
 use crate::video::job::filter::Method;
 use crate::video::job::operations::ColourOptions;
-use crate::video::job::{Background, Dither, Job, Source};
+use crate::video::job::{Dither, Job, Source};
 use crate::video::media::colour::Colour;
 use crate::video::media::format::{CHANNELS, Format};
 use crate::video::media::{Floats, Picture};
@@ -20,13 +19,27 @@ use crate::video::media::{Floats, Picture};
 /// A stream with more than this makes some again, though it compiles none again.
 const REMEMBERED: usize = 64;
 
+/// Where a kernel's layers go.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Placing {
+    /// One, with borders.
+    Lone,
+    /// Each in a slot, with borders.
+    Batch,
+    /// Each in its own rectangle, and nowhere else.
+    Pieces,
+    /// Over one another, on a background.
+    Stack,
+    /// Over one another, on what the target holds.
+    InPlace,
+}
+
 #[derive(PartialEq)]
 struct Key {
     /// With the method, and whether it transposes, is read by units and is misaligned. `None` for paint alone.
     source: Option<(Colour, Format, ColourOptions, Method, [bool; 3])>,
     target: (Colour, Format, Option<Floats>, Dither, u32),
-    /// Whether the job stacks, is a batch and draws in place.
-    job: [bool; 3],
+    placing: Placing,
 }
 
 pub struct Kind {
@@ -76,10 +89,11 @@ impl Kind {
             method: filter.method as u32,
             doubles: (operations.takes_alpha && target.format.has_alpha() && target.format.depth() > 12).into(),
             transposes: orientation.transposes.into(),
-            listed: (job.stacks() || job.slots.is_some()).into(),
+            listed: (key.placing != Placing::Lone).into(),
+            pieces: (key.placing == Placing::Pieces).into(),
             unitwise: unitwise.into(),
             misaligned: misaligned.into(),
-            in_place: u32::from(key.job[2]) << u32::from(is_misaligned(&target.format, alignment)),
+            in_place: u32::from(key.placing == Placing::InPlace) << u32::from(is_misaligned(&target.format, alignment)),
             prefetch: if unitwise { 0 } else { super::sample::tuning("PREFETCH", 64) },
             ..Zeroable::zeroed()
         };
@@ -100,18 +114,14 @@ impl Kind {
         Kind { kernel: compiler.kernel(key.template(), &spec), key, spec }
     }
 
-    pub fn path(&self) -> Path {
-        if self.key.job[0] { Path::Compose } else { Path::Separable }
-    }
-
     /// The passes that run, each with its number.
     pub fn passes(&self) -> impl Iterator<Item = (usize, &Pass)> {
         self.spec.pass.iter().enumerate().filter(|(_, pass)| pass.members != 0)
     }
 
-    /// The same source with its tap loops unrolled, which gives the same bytes.
-    pub fn with_taps(&self, compiler: &Compiler, taps: &[[u32; 2]]) -> Kernel {
-        let mut spec = self.spec;
+    /// The same source with its weights computed ahead, and its loops unrolled if `taps` has each pass's.
+    pub fn tabled(&self, compiler: &Compiler, taps: &[[u32; 2]]) -> Kernel {
+        let mut spec = Spec { tabled: 1, ..self.spec };
         spec.pass.iter_mut().filter(|pass| pass.members != 0).zip(taps).for_each(|(pass, &taps)| pass.taps = taps);
         compiler.kernel(self.key.template(), &spec)
     }
@@ -119,7 +129,7 @@ impl Kind {
 
 impl Key {
     fn template(&self) -> &'static super::ptx::Template {
-        if self.job[0] { &super::COMPOSE } else { &super::SEPARABLE }
+        if matches!(self.placing, Placing::Stack | Placing::InPlace) { &super::COMPOSE } else { &super::SEPARABLE }
     }
 }
 
@@ -137,6 +147,7 @@ impl Kinds {
         &mut self,
         compiler: &Compiler,
         job: &Job,
+        placing: Placing,
         alignment: u32,
         source: Option<(&Source, &View)>,
     ) -> Arc<Kind> {
@@ -147,7 +158,7 @@ impl Kinds {
         let key = Key {
             source: source.map(describe),
             target: (job.target.colour, job.target.format, job.target.floats, job.dither, alignment),
-            job: [job.stacks(), job.slots.is_some(), job.background == Background::Target],
+            placing,
         };
         if let Some(kind) = self.known.iter().rev().find(|kind| kind.key == key) {
             return kind.clone();

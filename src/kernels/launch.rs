@@ -3,18 +3,12 @@
 
 use std::sync::Arc;
 
-use arrayvec::ArrayVec;
-
 use super::compiler::Kernel;
 use super::descriptor::Params;
 use super::kind::Kind;
-use super::sample::Sampler;
 use super::view::{self, View};
 use super::{Path, Result};
 use crate::cuda::{LaunchConfig, Stream};
-
-/// Longer tap loops are not unrolled.
-const MOST_TAPS: u32 = 16;
 
 /// A kernel's parameter that lacks only its addresses.
 trait Bind: Send + Sync {
@@ -43,8 +37,8 @@ pub struct Launch {
     pub kernel: Kernel,
     config: LaunchConfig,
     parameter: Parameter,
-    /// The taps that all its layers have, if they agree.
-    pub taps: Option<(Arc<Kind>, ArrayVec<[u32; 2], 4>)>,
+    /// It fills the plan's own memory, so only the first run needs it.
+    pub once: bool,
 }
 
 /// Where one run's memory is.
@@ -52,6 +46,7 @@ pub struct Addresses<'a> {
     pub frames: &'a [View],
     pub target: u64,
     pub table: u64,
+    pub weights: u64,
     /// Of the frames' addresses that a parameter has no room for.
     pub more_frames: u64,
     pub scratch: u64,
@@ -68,35 +63,21 @@ impl Launch {
         config: LaunchConfig,
         bind: impl Fn(&Addresses) -> P + Send + Sync + 'static,
     ) -> Launch {
-        Launch { path, kernel, config, parameter: Parameter::Own(Arc::new(bind)), taps: None }
+        Launch { path, kernel, config, parameter: Parameter::Own(Arc::new(bind)), once: false }
     }
 
-    pub fn layers(kind: &Kind, config: LaunchConfig, params: Params) -> Launch {
+    /// `kernel` is the kind's, or one made from that.
+    pub fn layers(kind: &Kind, kernel: Kernel, config: LaunchConfig, params: Params) -> Launch {
         let parameter = Parameter::Layers(params.into(), kind.spec.listed == 1);
-        Launch { path: kind.path(), kernel: kind.kernel.clone(), config, parameter, taps: None }
+        Launch { path: Path::Separable, kernel, config, parameter, once: false }
     }
 
-    /// Notes the layers that it samples.
-    pub fn sampling<'a>(self, kind: &Arc<Kind>, samplers: impl Iterator<Item = &'a Sampler>) -> Launch {
-        let mut each = samplers.filter_map(Sampler::taps);
-        let taps = each
-            .next()
-            .filter(|first| first.iter().flatten().all(|&taps| taps <= MOST_TAPS) && each.all(|taps| taps == *first));
-        Launch { taps: taps.map(|taps| (kind.clone(), taps)), ..self }
-    }
-
-    /// If it draws the first phase of a stack.
-    pub fn first_phase(&mut self) -> Option<(&mut LaunchConfig, &mut Params)> {
-        match &mut self.parameter {
-            Parameter::Layers(params, _) if params.reductions == 0 && params.phase == 0 => {
-                Some((&mut self.config, params))
-            }
-            _ => None,
-        }
+    pub fn only_once(self) -> Launch {
+        Launch { once: true, ..self }
     }
 
     pub fn reads_table(&self) -> bool {
-        matches!(&self.parameter, Parameter::Layers(params, listed) if *listed || params.reductions != 0)
+        matches!(&self.parameter, Parameter::Layers(params, listed) if *listed || params.prelude != 0)
     }
 
     /// # Safety
@@ -109,7 +90,7 @@ impl Launch {
             Parameter::Layers(params, listed) => {
                 let mut params = **params;
                 view::rebase(&mut params.target, at.target);
-                (params.table, params.scratch) = (at.table, at.scratch);
+                (params.table, params.weights, params.scratch) = (at.table, at.weights, at.scratch);
                 params.frames = if *listed { at.more_frames } else { view::base(&at.frames[source]) };
                 for (words, base) in
                     params.words.chunks_exact_mut(2).zip(at.frames.iter().map(view::base)).filter(|_| *listed)

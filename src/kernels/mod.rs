@@ -15,6 +15,7 @@ mod ptx;
 mod reduce;
 mod sample;
 mod separable;
+mod tabulate;
 #[cfg(test)]
 mod tests;
 mod view;

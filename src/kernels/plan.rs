@@ -3,13 +3,13 @@
 
 use std::sync::Arc;
 
-use super::compiler::{Compiler, Compiling};
+use super::compiler::{Compiler, Compiling, Kernel};
 use super::descriptor::{INLINE_WORDS, Table};
 use super::kind::Kinds;
 use super::launch::{Addresses, Launch};
 use super::planner::Planner;
 use super::view::{self, View};
-use super::{Outcome, Path, Result, compose};
+use super::{Outcome, Path, Result};
 use crate::cuda::{Scratch, Stream};
 use crate::video::job::{Job, Layer};
 
@@ -18,17 +18,64 @@ const REMEMBERED: usize = 8;
 /// A job that has run this often has geometry that stays put.
 const STEADY: u32 = 8;
 
+/// Launches that do a job, with what they read of their own.
+#[derive(Default)]
+struct Sequence {
+    launches: Vec<Launch>,
+    table: Table,
+    memory: Growing,
+    /// The memory holds the table.
+    sent: bool,
+}
+
+impl Sequence {
+    fn new(planner: &mut Planner) -> Result<Self> {
+        let mut table = Table::default();
+        Ok(Sequence { launches: planner.general(&mut table)?, table, ..Default::default() })
+    }
+
+    fn uncompiled(&self) -> Option<&Kernel> {
+        self.launches.iter().map(|launch| &launch.kernel).find(|kernel| !kernel.is_loaded())
+    }
+
+    /// # Safety
+    /// As for [`Launch::run`], but for the table's addresses.
+    unsafe fn run(
+        &mut self,
+        compiler: &Compiler,
+        stream: &Arc<Stream>,
+        mut at: Addresses,
+        source: usize,
+        settled: bool,
+    ) -> Result<()> {
+        let sends = !self.sent && self.launches.iter().any(Launch::reads_table);
+        if sends || self.sent {
+            let words = size_of_val(&self.table.words[..]).next_multiple_of(128);
+            (at.table, _) = self.memory.reserve(compiler, stream, words + self.table.weights_bytes as usize)?;
+            at.weights = at.table + words as u64;
+        }
+        if sends {
+            // SAFETY: the memory has room, and only this stream's work uses it.
+            unsafe { stream.send(at.table, bytemuck::cast_slice(&self.table.words)) }?;
+        }
+        let settled = settled && !(sends && self.table.weights_bytes > 0);
+        for launch in self.launches.iter().filter(|launch| sends || !launch.once) {
+            // SAFETY: the caller's promise. The memory is freed in the stream's order.
+            unsafe { launch.run(stream, &at, source, settled) }?;
+        }
+        self.sent |= sends;
+        Ok(())
+    }
+}
+
 struct Plan {
     job: Job,
     frames: Vec<View>,
     target: View,
-    table: Table,
-    /// Where the table is on the device, and whether it has been sent there.
-    memory: (Growing, bool),
     /// Empty for v210, which only `direct` writes.
-    general: Vec<Launch>,
+    general: Sequence,
     /// These give the same bytes sooner, and serve once they are compiled.
-    specialised: Option<Vec<Launch>>,
+    specialised: Option<Sequence>,
     /// The specialised ones are worth waiting for.
     waits: bool,
     runs: u32,
@@ -42,16 +89,12 @@ impl Plan {
             && self.frames.iter().zip(frames).chain([(&self.target, target)]).all(same)
     }
 
-    fn specialise(&self, compiler: &Compiler, kinds: &mut Kinds) -> Option<Vec<Launch>> {
-        let mut launches = self.general.clone();
-        let planner = &mut Planner { job: &self.job, frames: &self.frames, target: &self.target, compiler, kinds };
-        let mut differs = self.job.stacks() && compose::draw_base_directly(planner, &mut launches).is_some();
-        for launch in &mut launches {
-            if let Some((kind, taps)) = &launch.taps {
-                (launch.kernel, differs) = (kind.with_taps(compiler, taps), true);
-            }
-        }
-        differs.then_some(launches)
+    /// `None` if no other kernel would do it.
+    fn specialise(&self, compiler: &Compiler, kinds: &mut Kinds) -> Result<Option<Sequence>> {
+        let Plan { job, frames, target, general, .. } = self;
+        let steady = Sequence::new(&mut Planner { job, frames, target, compiler, kinds, steady: true })?;
+        let is_new = |launch: &Launch| !general.launches.iter().any(|known| known.kernel == launch.kernel);
+        Ok(steady.launches.iter().any(is_new).then_some(steady))
     }
 }
 
@@ -92,31 +135,34 @@ impl PlanCache {
     fn plan(&mut self, job: &Job, frames: &[View], target: &View) -> Result<Option<Plan>> {
         let frames: Vec<View> = frames.iter().map(|view| view::relative(view).collect()).collect();
         let (target, known) = (view::relative(target).collect(), self.kinds.made);
-        let planner =
-            &mut Planner { job, frames: &frames, target: &target, compiler: &self.compiler, kinds: &mut self.kinds };
+        let planner = &mut Planner {
+            job,
+            frames: &frames,
+            target: &target,
+            compiler: &self.compiler,
+            kinds: &mut self.kinds,
+            steady: false,
+        };
         planner.check()?;
-        let (mut table, specialised) = (
-            Table::default(),
-            planner.direct().filter(|_| super::sample::tuning("DIRECT", 1) == 1 || job.target.format.triples),
-        );
+        let specialised = planner.direct().map(|launches| Sequence { launches, ..Default::default() });
         let general = match job.target.format.triples {
             true if specialised.is_none() => return Ok(None),
-            true => Vec::new(),
-            false => planner.general(&mut table)?,
+            true => Sequence::default(),
+            false => Sequence::new(planner)?,
         };
         // A stream starts sooner with `direct`, which is the smaller kernel. The general one is compiled behind it.
-        let starts = self.kinds.made > known && !general.iter().all(|launch| launch.kernel.is_loaded());
-        let waits = specialised.is_some() && (starts || general.is_empty());
-        let memory = Default::default();
-        Ok(Some(Plan { job: job.clone(), frames, target, table, memory, general, specialised, waits, runs: 0 }))
+        let starts = self.kinds.made > known && general.uncompiled().is_some();
+        let waits = specialised.is_some() && (starts || general.launches.is_empty());
+        Ok(Some(Plan { job: job.clone(), frames, target, general, specialised, waits, runs: 0 }))
     }
 
     /// Starts compiling what a job would need at any geometry.
     pub fn prepare(&mut self, job: &Job, frames: &[View], target: &View) -> Result<Compiling> {
         let mut kernels = Vec::new();
         if let Some(plan) = self.plan(job, frames, target)? {
-            let launches = if plan.general.is_empty() { plan.specialised.unwrap_or_default() } else { plan.general };
-            kernels.extend(launches.into_iter().map(|launch| launch.kernel));
+            let needed =
+                if plan.general.launches.is_empty() { plan.specialised.unwrap_or_default() } else { plan.general };
+            kernels.extend(needed.launches.into_iter().map(|launch| launch.kernel));
         }
         kernels.iter().for_each(|kernel| self.compiler.start(kernel));
         Ok(Compiling(kernels))
@@ -133,7 +179,7 @@ impl PlanCache {
             None => {
                 let Some(mut plan) = self.plan(job, frames, target)? else { return Ok(None) };
                 if let Some(oldest) = self.plans.drain(self.plans.len().min(REMEMBERED - 1)..).next() {
-                    plan.memory.0 = oldest.memory.0;
+                    plan.general.memory = oldest.general.memory;
                 }
                 self.plans.insert(0, plan);
             }
@@ -142,38 +188,30 @@ impl PlanCache {
         let plan = &mut self.plans[0];
         plan.runs = plan.runs.saturating_add(1);
         if plan.runs == super::sample::tuning("STEADY", STEADY) && plan.specialised.is_none() {
-            plan.specialised = plan.specialise(compiler, kinds);
+            plan.specialised = plan.specialise(compiler, kinds)?;
         }
-        let missing = plan.specialised.iter().flatten().find(|launch| !launch.kernel.is_loaded());
-        if let Some(launch) = missing.filter(|_| plan.runs >= STEADY && compiler.is_idle()) {
-            compiler.start(&launch.kernel);
+        let missing = plan.specialised.as_ref().and_then(Sequence::uncompiled);
+        if let Some(kernel) = missing.filter(|_| plan.runs >= STEADY && compiler.is_idle()) {
+            compiler.start(kernel);
         }
-        let specialised = plan.specialised.as_ref().filter(|_| plan.waits || missing.is_none());
-        let launches = specialised.unwrap_or(&plan.general);
+        let specialised = plan.specialised.is_some() && (plan.waits || missing.is_none());
+        let sequence = plan.specialised.as_mut().filter(|_| specialised).unwrap_or(&mut plan.general);
 
-        let (scratch, _) = self.scratch.reserve(compiler, stream, plan.table.scratch_bytes as usize)?;
-        let mut at = Addresses { frames, target: view::base(target), table: 0, more_frames: 0, scratch };
-        if launches.iter().any(Launch::reads_table) {
-            (at.table, _) = plan.memory.0.reserve(compiler, stream, size_of_val(&plan.table.words[..]))?;
-            if !plan.memory.1 {
-                // SAFETY: the memory has room, and only this stream's work uses it.
-                unsafe { stream.send(at.table, bytemuck::cast_slice(&plan.table.words)) }?;
-                plan.memory.1 = true;
-            }
-        }
+        let (scratch, _) = self.scratch.reserve(compiler, stream, sequence.table.scratch_bytes as usize)?;
+        let mut at = Addresses { frames, target: view::base(target), table: 0, weights: 0, more_frames: 0, scratch };
         if let Some(more) = frames.get(INLINE_WORDS / 2..) {
             let bases: Vec<u64> = more.iter().map(view::base).collect();
             (at.more_frames, _) = self.more_frames.reserve(compiler, stream, size_of_val(&bases[..]))?;
-            // SAFETY: as above.
+            // SAFETY: the memory has room, and only this stream's work uses it.
             unsafe { stream.send(at.more_frames, bytemuck::cast_slice(&bases)) }?;
         }
         let source = job.layers.first().and_then(Layer::source).map_or(0, |source| source.frame);
-        // SAFETY: the caller's promise. The plan's own memory is freed in the stream's order.
-        launches.iter().try_for_each(|launch| unsafe { launch.run(stream, &at, source, settled) })?;
+        // SAFETY: the caller's promise. The scratch memory is freed in the stream's order.
+        unsafe { sequence.run(compiler, stream, at, source, settled) }?;
+        let path = sequence.launches.last().filter(|_| !job.stacks()).map_or(Path::Compose, |launch| launch.path);
         if plan.waits && plan.runs == 1 {
-            plan.general.iter().for_each(|launch| compiler.start(&launch.kernel));
+            plan.general.launches.iter().for_each(|launch| compiler.start(&launch.kernel));
         }
-        let path = launches.last().map_or(Path::Compose, |launch| launch.path);
-        Ok(Some(Outcome { path, specialised: specialised.is_some() }))
+        Ok(Some(Outcome { path, specialised }))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::compiler::Compiler;
 use super::descriptor::Table;
 use super::direct;
-use super::kind::{Kind, Kinds};
+use super::kind::{Kind, Kinds, Placing};
 use super::launch::Launch;
 use super::sample::Sampler;
 use super::view::{self, View};
@@ -21,6 +21,8 @@ pub struct Planner<'a> {
     pub target: &'a View,
     pub compiler: &'a Compiler,
     pub kinds: &'a mut Kinds,
+    /// The job's geometry stays put, so its launches may be made for that alone.
+    pub steady: bool,
 }
 
 impl Planner<'_> {
@@ -30,13 +32,13 @@ impl Planner<'_> {
         view::alignment(self.target).min(1 << (slot | 16).trailing_zeros())
     }
 
-    pub fn kind(&mut self, source: Option<&Source>) -> Arc<Kind> {
+    pub fn kind(&mut self, placing: Placing, source: Option<&Source>) -> Arc<Kind> {
         let source = source.map(|source| (source, &self.frames[source.frame]));
-        self.kinds.get(self.compiler, self.job, self.target_alignment(), source)
+        self.kinds.get(self.compiler, self.job, placing, self.target_alignment(), source)
     }
 
-    pub fn sampler(&mut self, layer: &Layer, source: &Source, field: Option<u32>) -> Sampler {
-        Sampler::new(self.kind(Some(source)), self.job, layer, source, &self.frames[source.frame], field)
+    pub fn sampler(&mut self, placing: Placing, layer: &Layer, source: &Source, field: Option<u32>) -> Sampler {
+        Sampler::new(self.kind(placing, Some(source)), self.job, layer, source, &self.frames[source.frame], field)
     }
 
     /// The one point where a job is checked against its frames.
@@ -52,11 +54,11 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// Launches that serve at any geometry.
+    /// Launches that serve at any geometry, unless it is steady.
     pub fn general(&mut self, table: &mut Table) -> Result<Vec<Launch>> {
         match self.job.sampler {
             job::Sampler::Separable if self.job.stacks() => compose::plan(self, table),
-            job::Sampler::Separable => Ok(separable::plan(self, table)),
+            job::Sampler::Separable => Ok(separable::plan(self, self.job.layers.iter(), table)),
         }
     }
 

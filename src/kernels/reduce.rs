@@ -97,8 +97,8 @@ impl Reductions {
                 overlaps: false,
             };
             let mut params = Params::zeroed();
-            params.reductions = table.push(reductions);
-            Launch::layers(kind, config, params)
+            params.prelude = table.push(reductions);
+            Launch::layers(kind, kind.kernel.clone(), config, params)
         };
         self.0.iter().flat_map(|stage| stage.chunks(GRID_DEPTH)).map(launch).collect()
     }

@@ -8,6 +8,7 @@ use arrayvec::ArrayVec;
 use super::descriptor::{self, Axis, CELL, Head, Planes, Table};
 use super::kind::Kind;
 use super::reduce::Reductions;
+use super::tabulate::Tabulations;
 use super::view::{self, View};
 use crate::video::job::filter::{self, Grid, Method};
 use crate::video::job::{Job, Layer, Source};
@@ -24,11 +25,12 @@ pub const SHARED_LIMIT: u32 = 48 << 10;
 /// Cells in the largest tile, along the source's axes. It has one for each thread.
 pub const LARGEST_TILE: [u32; 2] = [4, 3];
 
+pub static TUNING: parking_lot::Mutex<Vec<(String, u32)>> = parking_lot::Mutex::new(Vec::new());
 pub fn tuning(name: &str, default: u32) -> u32 {
-    static VALUES: std::sync::LazyLock<Vec<(String, u32)>> = std::sync::LazyLock::new(|| {
-        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("TUNE_")?.to_owned(), v.parse().ok()?))).collect()
-    });
-    VALUES.iter().find(|(k, _)| k == name).map_or(default, |(_, v)| *v)
+    if !cfg!(test) {
+        return default;
+    }
+    TUNING.lock().iter().find(|(k, _)| k == name).map_or(default, |(_, v)| *v)
 }
 
 impl Axis {
@@ -56,7 +58,7 @@ impl Axis {
         }
     }
 
-    fn folded_taps(&self) -> u32 {
+    pub fn folded_taps(&self) -> u32 {
         self.taps.min(self.high - self.low + 1)
     }
 
@@ -125,18 +127,21 @@ impl Sampler {
         if self.is_steep() { 0.0 } else { self.axes.iter().map(cost).sum() }
     }
 
-    /// Each pass's taps, unless it is reduced.
-    pub fn taps(&self) -> Option<ArrayVec<[u32; 2], 4>> {
-        (self.flags & descriptor::REDUCED == 0)
-            .then(|| self.axes.iter().map(|axes| axes.map(|axis| axis.folded_taps())).collect())
+    /// Each pass's.
+    pub fn taps(&self) -> ArrayVec<[u32; 2], 4> {
+        self.axes.iter().map(|axes| axes.map(|axis| axis.folded_taps())).collect()
     }
 
-    /// Places the tables and the lines of a strip of so many cells from `start` on, and returns their end.
-    fn lay_out(&mut self, cells_log2: [u32; 2], start: u32) -> u32 {
+    pub fn strip_log2(&self) -> u32 {
+        self.layer.strip_log2
+    }
+
+    /// Places a strip of so many cells from `start` on, with its weights unless they are `tabled`, and returns its end.
+    fn lay_out(&mut self, cells_log2: [u32; 2], start: u32, tabled: bool) -> u32 {
         let mut end = start;
         for ((_, pass), axes) in self.kind.passes().zip(&mut self.axes) {
             let samples = [0, 1].map(|along| pass.per_cell[along] << cells_log2[along]);
-            for (axis, samples) in axes.iter_mut().zip(samples) {
+            for (axis, samples) in axes.iter_mut().zip(samples).filter(|_| !tabled) {
                 axis.table_at = end;
                 end += ((axis.folded_taps() + 1) * samples * 4).next_multiple_of(16);
             }
@@ -149,37 +154,42 @@ impl Sampler {
     }
 
     /// Takes the widest strips that fit from `start` on. It is false if none does, or if the ratio is too large.
-    pub fn fit(&mut self, [columns, groups]: [u32; 2], start: u32) -> bool {
+    pub fn fit(&mut self, [columns, groups]: [u32; 2], start: u32, tabled: bool) -> bool {
         if self.is_steep() {
             return false;
         }
         // Any more, and a multiprocessor would hold too few blocks.
         let budget = tuning("BUDGET", 40) << 10;
         (0..=columns).rev().any(|strip| {
-            (self.layer.strip_log2, self.shared_bytes) = (strip, self.lay_out([strip, groups], start));
+            (self.layer.strip_log2, self.shared_bytes) = (strip, self.lay_out([strip, groups], start, tabled));
             self.shared_bytes <= if strip == 0 { SHARED_LIMIT } else { budget }
         })
     }
 
-    /// Fits it to a tile, reducing it first if need be, and adds its body to the table. Returns that and its flags.
-    pub fn describe(
-        &mut self,
-        tile: [u32; 2],
-        start: u32,
-        head: Head,
-        table: &mut Table,
-        reductions: &mut Reductions,
-    ) -> (u32, u32) {
-        if !self.fit(tile, start) {
-            let source = self.layer.planes;
-            for ((number, _), axes) in self.kind.passes().zip(&self.axes) {
-                let weighted = self.flags & descriptor::WEIGHTED != 0;
-                (self.layer.planes.offset[number], self.layer.planes.pitch[number]) =
-                    reductions.add(table, number, axes, (self.layer.frame, source), weighted);
-            }
-            (self.layer.strip_log2, self.shared_bytes) = (tile[0], start);
-            self.flags |= descriptor::REDUCED;
+    /// Fits it to a tile, or else has it reduced first.
+    pub fn fit_or_reduce(&mut self, tile: [u32; 2], start: u32, table: &mut Table, reductions: &mut Reductions) {
+        if self.fit(tile, start, false) {
+            return;
         }
+        let (source, weighted) = ((self.layer.frame, self.layer.planes), self.flags & descriptor::WEIGHTED != 0);
+        for ((number, _), axes) in self.kind.passes().zip(&self.axes) {
+            (self.layer.planes.offset[number], self.layer.planes.pitch[number]) =
+                reductions.add(table, number, axes, source, weighted);
+        }
+        (self.layer.strip_log2, self.shared_bytes) = (tile[0], start);
+        self.flags |= descriptor::REDUCED;
+    }
+
+    /// Has its weights computed ahead, once it has been fitted for that.
+    pub fn tabulate(&mut self, table: &mut Table, tabulations: &mut Tabulations) {
+        let corner = if self.kind.spec.pieces == 1 { self.rect.start } else { [0; 2] };
+        for (along, axis) in self.axes.iter_mut().flat_map(|axes| axes.iter_mut().enumerate()) {
+            axis.table_at = tabulations.add(table, axis, corner[along] >> axis.shift, along == 1);
+        }
+    }
+
+    /// Adds its body to the table. Returns where that is, and its flags.
+    pub fn describe(&self, head: Head, table: &mut Table) -> (u32, u32) {
         let body = table.push(&[descriptor::Layer { head, ..self.layer }]);
         table.push(&self.axes);
         (body, self.flags)

@@ -1,18 +1,25 @@
 // SPDX-License-Identifier: MPL-2.0
-//! Plans a job whose layers each have a slot to themselves: one launch for each kind.
+//! Plans layers that blend with nothing, each in a slot or a piece of the target of its own: one launch for each kind.
 
 use bytemuck::Zeroable;
 
 use super::descriptor::{CELL, Entry, Head, Params, THREADS, Table};
+use super::kind::Placing;
 use super::launch::Launch;
 use super::planner::Planner;
 use super::reduce::Reductions;
 use super::sample::{LARGEST_TILE, Sampler, tuning};
+use super::tabulate::Tabulations;
 use super::view;
 use crate::cuda::LaunchConfig;
-use crate::video::job::{Background, Fields};
+use crate::video::job::{Background, Fields, Layer};
 use crate::video::media::Picture;
 use crate::video::media::format::{ALPHA, CHANNELS};
+
+/// Longer tap loops are not unrolled.
+const MOST_TAPS: u32 = 16;
+/// Layers times their longer side. With more, tables could take more memory than the frames.
+const MOST_TABULATED: usize = 1 << 18;
 
 /// The border's colour, as the target holds it.
 fn border(target: &Picture, colour: u32) -> [u32; CHANNELS] {
@@ -27,9 +34,10 @@ fn border(target: &Picture, colour: u32) -> [u32; CHANNELS] {
     })
 }
 
-/// The largest tile that keeps the GPU busy. `size` is the target's, along the source's axes.
+/// The largest tile that keeps the GPU busy. `size` is what each layer's blocks cover, along the source's axes.
 fn choose_tile(samplers: &[Sampler], size: [u32; 2]) -> [u32; 2] {
     let (mut tile, cost) = (LARGEST_TILE, samplers.iter().map(Sampler::cost).fold(0.0, f64::max));
+    tile = [tuning("COLS", tile[0]), tuning("GROUPS", tile[1])];
     let blocks =
         |tile: [u32; 2]| size[0].div_ceil(CELL << tile[0]) as usize * size[1].div_ceil(CELL << tile[1]) as usize;
     // A small tile idles threads on the way across, which pays only if there is much to do on the way down.
@@ -41,56 +49,89 @@ fn choose_tile(samplers: &[Sampler], size: [u32; 2]) -> [u32; 2] {
     tile
 }
 
-/// One launch for these layers, which are of one kind, after those that reduce any.
-fn launch(planner: &Planner, samplers: &mut [Sampler], rows: u32, table: &mut Table) -> Vec<Launch> {
+/// One launch for these layers, which are of one kind, after those that prepare for it. `size` is what each covers at most.
+fn launch(planner: &Planner, samplers: &mut [Sampler], size: [u32; 2], table: &mut Table) -> Vec<Launch> {
     let (job, kind) = (planner.job, samplers[0].kind.clone());
     let turn = |pair: [u32; 2]| if kind.spec.transposes == 1 { [pair[1], pair[0]] } else { pair };
-    let size = [job.target.size[0], rows];
     let tile = choose_tile(samplers, turn(size));
+    let few = samplers.len() * size[0].max(size[1]) as usize <= MOST_TABULATED;
+    let tabled = planner.steady && few && samplers.iter_mut().all(|sampler| sampler.fit(tile, 0, true));
+    let mut tabulations = tabled.then(|| Tabulations::new(size));
 
     let (start, mut reductions) = (table.words.len(), Reductions::default());
     table.words.resize(start + samplers.len() * 4, 0);
     for (index, sampler) in samplers.iter_mut().enumerate() {
-        let (body, flags) = sampler.describe(tile, 0, Head::default(), table, &mut reductions);
+        match &mut tabulations {
+            Some(tabulations) => sampler.tabulate(table, tabulations),
+            None => sampler.fit_or_reduce(tile, 0, table, &mut reductions),
+        }
+        let (body, flags) = sampler.describe(Head::default(), table);
         table.set_entry(start / 4 + index, Entry::new(sampler.rect, flags, 0, 0, body));
     }
 
     let mut params = Params::zeroed();
     params.target = view::channels(planner.target, &job.target, None);
-    (params.cells_log2, params.slot_bytes) = (tile, view::bytes(planner.target) as u64);
-    params.entries = start as u32 * 4;
+    (params.cells_log2, params.entries) = (tile, start as u32 * 4);
+    params.slot_bytes = view::bytes(planner.target) as u64;
     if let Background::Border(colour) = job.background {
         params.background[0] = border(&job.target, colour);
     }
     if kind.spec.listed == 0 {
         params.words[..table.words.len() - start].copy_from_slice(&table.words[start..]);
     }
-    let [across, down] = [0, 1].map(|axis| size[axis].div_ceil(CELL << turn(tile)[axis]));
-    let mut launches = reductions.launches(&kind, table);
+    let narrowest = samplers.iter().map(Sampler::strip_log2).fold(tile[0], u32::min);
+    let [across, down] = [0, 1].map(|axis| size[axis].div_ceil(CELL << turn([narrowest, tile[1]])[axis]));
     let config = LaunchConfig {
         blocks: [across, down, samplers.len() as u32],
         threads: [THREADS, 1],
         shared_bytes: samplers.iter().map(|sampler| sampler.shared_bytes).max().unwrap_or(0),
-        overlaps: launches.is_empty(),
+        overlaps: reductions.is_empty(),
     };
-    launches.push(Launch::layers(&kind, config, params).sampling(&kind, samplers.iter()));
+    let (kernel, mut launches) = match tabulations {
+        Some(tabulations) => {
+            let taps = samplers[0].taps();
+            let agree = taps.iter().flatten().all(|&taps| taps <= tuning("TAPS", MOST_TAPS))
+                && samplers.iter().all(|each| each.taps() == taps);
+            let kernel = kind.tabled(planner.compiler, if agree { &taps } else { &[] });
+            params.weights_pitch = tabulations.pitch();
+            (kernel.clone(), vec![tabulations.launch(&kind, kernel, table)])
+        }
+        None => (kind.kernel.clone(), reductions.launches(&kind, table)),
+    };
+    launches.push(Launch::layers(&kind, kernel, config, params));
     launches
 }
 
-pub fn plan(planner: &mut Planner, table: &mut Table) -> Vec<Launch> {
+pub fn plan<'a>(
+    planner: &mut Planner,
+    layers: impl Iterator<Item = &'a Layer> + Clone,
+    table: &mut Table,
+) -> Vec<Launch> {
     let job = planner.job;
+    let placing = match job.slots {
+        _ if job.stacks() => Placing::Pieces,
+        Some(_) => Placing::Batch,
+        None => Placing::Lone,
+    };
     let mut groups: Vec<Vec<Sampler>> = Vec::new();
-    for (layer, source) in job.layers.iter().filter_map(|layer| Some((layer, layer.source()?))) {
+    for (layer, source) in layers.clone().filter_map(|layer| Some((layer, layer.source()?))) {
         for &field in source.target_fields(&job.target) {
-            let sampler = planner.sampler(layer, source, field);
+            let sampler = planner.sampler(placing, layer, source, field);
             // A launch's parameter has room for one layer, which saves a frame the copy of a table.
-            match groups.iter_mut().find(|group| job.slots.is_some() && group[0].kind == sampler.kind) {
+            match groups.iter_mut().find(|group| placing != Placing::Lone && group[0].kind == sampler.kind) {
                 Some(group) => group.push(sampler),
                 None => groups.push(vec![sampler]),
             }
         }
     }
-    let woven = job.layers.iter().all(|layer| layer.source().is_some_and(|source| source.fields == Fields::Woven));
-    let rows = job.target.size[1].div_ceil(1 << u32::from(woven));
-    groups.iter_mut().flat_map(|samplers| launch(planner, samplers, rows, table)).collect()
+    let woven = layers.filter_map(Layer::source).all(|source| source.fields == Fields::Woven);
+    let size = |samplers: &[Sampler]| match placing {
+        Placing::Pieces => [0, 1].map(|axis| samplers.iter().map(|sampler| sampler.rect.size[axis]).fold(1, u32::max)),
+        _ => [job.target.size[0], job.target.size[1].div_ceil(1 << u32::from(woven))],
+    };
+    let each = |samplers: &mut Vec<Sampler>| {
+        let size = size(samplers);
+        launch(planner, samplers, size, table)
+    };
+    groups.iter_mut().flat_map(each).collect()
 }

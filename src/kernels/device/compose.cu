@@ -69,16 +69,18 @@ DEVICE Rows patch_of(const Params &p, const Stack &stack) {
   return {p.scratch + top.patch, top.patch_pitch};
 }
 
-KERNEL void BLOCK_OF(THREADS) compose(Params p) {
-  const Spec &spec = specialisation<Spec>();
+KERNEL void BLOCKS_OF(THREADS, 3) compose(Params p) {
+  Spec spec = specialisation<Spec>();
+  spec.listed = 1, spec.transposes = spec.tabled = 0;
   const Conversion &conversion = spec.conversion;
-  if (p.reductions) return reduce(spec, p);
+  if (p.prelude) return reduce(spec, p);
   if (conversion.overlaps) admit_next_launch();
-  const Place place = place_of(spec, p);
+  const Place place = place_of(spec, p, {0, 0, p.target[0].width, p.target[0].height}, p.cells_log2[0]);
   const Rect &own = place.cell;
   const Stack stack = find_layers(p, place.tile);
   const u32 lowest = greater(stack.hiding, 1);
-  if (stack.any > p.drawn ? stack.own < lowest : !p.fills) return outlast_previous_launch(conversion);
+  const bool unfinished = stack.any > p.drawn || (p.fills && !stack.hiding);
+  if (!unfinished || (stack.any ? stack.own < lowest : p.phase)) return outlast_previous_launch(conversion);
   const bool resumes = stack.earlier >= lowest, finishes = stack.any == stack.own;
 
   bool writes = place.has_cell;
@@ -127,7 +129,8 @@ KERNEL void BLOCK_OF(THREADS) compose(Params p) {
       if (!touched || !sampler.has_cell_in(strip)) continue;
       Square cell;
       clear(cell);
-      sampler.fill(cell);
+      sampler.sample(cell);
+      sampler.finish(cell);
       spread(conversion.target, cell, layer.head.alpha, pixels);
       if (entry.is(HIDES) && own.is_within(entry)) EACH_PIXEL canvas.at[r][i] = pixels.at[r][i];
       else blend(conversion.target, entry, own, pixels, canvas);

@@ -29,19 +29,22 @@ struct Spec {
   u32 unitwise;   // the source cannot be read four samples at a time
   u32 misaligned; // nor are its units at their natural alignment
   u32 in_place;   // the layers go over what the output holds. 2 if its units are misaligned
+  u32 pieces;     // each layer has only its own rectangle, which lies on whole cells across and whole chroma rows
+  u32 tabled;     // the weights have been computed ahead, in `weights`
   u32 prefetch;
 };
 
 struct Params {
   Plane target[CHANNELS];
-  u64 slot_bytes, table, scratch;
+  u64 slot_bytes, table, weights, scratch;
   u64 frames;        // the one source's address or, if listed, that of the addresses that `words` has no room for
   u32 cells_log2[2]; // of a tile, along the source's axes
   u32 first_tile[2];
-  u32 reductions; // if not 0, the launch runs those at this offset of the table, and nothing else
+  u32 prelude; // if not 0, the launch only runs the reductions or tabulations at this offset of the table
+  u32 weights_pitch, unused;
   u32 layers, phase;
-  u32 drawn; // bottom layers that another kernel has drawn where nothing covers them
-  u32 fills; // the launch also writes the tiles that no layer touches
+  u32 drawn; // bottom layers that another kernel has drawn
+  u32 fills; // there is background to write
   u32 entries; // of a batch, where those of this launch start in the table
   u32 background[2][CHANNELS]; // the border's codes, or two colours as shares
   u32 words[INLINE_WORDS];     // the descriptors or, if they are listed, the sources' addresses
@@ -143,21 +146,23 @@ DEVICE void open_planes(const Packing &packing, const Planes &planes, u64 frame,
 struct Place {
   Rect tile, cell;
   int corner[2], index[2]; // the tile's first pixel and the cell's number, along the source's axes
+  int travel[2];           // from the first tile to this one, likewise
   bool has_cell;
 };
 
-DEVICE Place place_of(const Spec &spec, const Params &p) {
-  const int across = spec.transposes ? p.cells_log2[1] : p.cells_log2[0];
-  const int down = spec.transposes ? p.cells_log2[0] : p.cells_log2[1];
-  const int left = (p.first_tile[0] + block_x()) * CELL << across, top = (p.first_tile[1] + block_y()) * CELL << down;
+// Tiles of so many columns of cells cover `bounds`.
+DEVICE Place place_of(const Spec &spec, const Params &p, const Rect &bounds, u32 columns_log2) {
+  const u32 across = spec.transposes ? p.cells_log2[1] : columns_log2, down = spec.transposes ? columns_log2 : p.cells_log2[1];
+  const int dx = (p.first_tile[0] + block_x()) * CELL << across, dy = (p.first_tile[1] + block_y()) * CELL << down;
+  const int left = bounds.left + dx, top = bounds.top + dy;
   const int column = thread_x() >> p.cells_log2[1], group = thread_x() & ((1 << p.cells_log2[1]) - 1);
   const int x = left + (spec.transposes ? group : column) * CELL, y = top + (spec.transposes ? column : group) * CELL;
-  const int width = p.target[0].width, height = p.target[0].height;
-  return {{left, top, lesser(left + (CELL << across), width), lesser(top + (CELL << down), height)},
-          {x, y, lesser(x + CELL, width), lesser(y + CELL, height)},
+  return {{left, top, lesser(left + (CELL << across), bounds.right), lesser(top + (CELL << down), bounds.bottom)},
+          {x, y, lesser(x + CELL, bounds.right), lesser(y + CELL, bounds.bottom)},
           {spec.transposes ? top : left, spec.transposes ? left : top},
           {column, group},
-          !(column >> p.cells_log2[0]) && x < width && y < height};
+          {spec.transposes ? dy : dx, spec.transposes ? dx : dy},
+          !(column >> columns_log2) && x < bounds.right && y < bounds.bottom};
 }
 
 // With an initialiser, clang would clear a cell in a loop.
@@ -170,7 +175,7 @@ DEVICE void clear(Square &cell) {
 DEVICE void accumulate(const Spec &spec, u32 members, bool weighted, u32x4 codes, float weight, f32x4 &sum) {
   const float alpha_scale = spec.conversion.operations.alpha_scale;
   const float opacity = weighted ? (float)codes[ALPHA] * (alpha_scale * 0x1p-23f) : 1;
-  const float colour_weight = members >> ALPHA ? weight * opacity : weight;
+  const float colour_weight = members >> ALPHA ? fused(weight, opacity, 0.0f) : weight;
   UNROLL for (int c = 0; c < CHANNELS; c++) sum[c] = weigh(codes[c], c == ALPHA ? weight : colour_weight, sum[c]);
 }
 

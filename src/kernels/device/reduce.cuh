@@ -19,7 +19,7 @@ struct Reduction {
 };
 
 DEVICE void reduce(const Spec &spec, const Params &p) {
-  const Reduction job = listed_descriptor<Reduction>(p, p.reductions + block_z() * sizeof(Reduction));
+  const Reduction job = listed_descriptor<Reduction>(p, p.prelude + block_z() * sizeof(Reduction));
   const Axis &axis = job.axis;
   const u32 lanes = 1 << job.lanes_log2, lane = thread_x() & (lanes - 1), samples = axis.last - axis.first + 1;
   const u32 teams = samples * ((job.lines + LINES - 1) / LINES), first_team = block_x() * (THREADS >> job.lanes_log2);

@@ -11,26 +11,27 @@
 #pragma once
 #include "layer.cuh"
 
-// `count` is 1, 2 or 4.
-DEVICE f32x4 load_floats(u32 at, u32 count) {
-  if (count == 4) return load_shared<f32x4>(at);
-  if (count == 1) return f32x4{load_shared<float>(at), 0, 0, 0};
-  const u32x2 pair = load_shared<u32x2>(at);
-  return f32x4{as_float(pair.x), as_float(pair.y), 0, 0};
-}
-
-// An axis' weights for the present strip.
+// An axis' weights for the present strip. Row 0 has each sample's first tap.
 struct Table {
   Axis axis;
-  u32 at, pitch, per_cell;
+  bool global;
+  u64 address; // if it is
+  u32 at, pitch, per_cell, samples;
   int taps;
+
+  template <class T> DEVICE_METHOD T get(u32 offset) const { return global ? load<T>(address + offset) : load_shared<T>(at + offset); }
   // The first and the last source sample that it takes.
   DEVICE_METHOD void span(int &low, int &high) const {
-    const int a = as_bits(load_shared<float>(at)), b = as_bits(load_shared<float>(at + pitch - 4));
+    const int a = as_bits(get<float>(0)), b = as_bits(get<float>(samples * 4 - 4));
     low = lesser(a, b), high = greater(a, b) + taps - 1;
   }
-  // Row 0 has the first taps.
-  DEVICE_METHOD f32x4 row(int index, int cell) const { return load_floats(at + cell * per_cell * 4 + index * pitch, per_cell); }
+  DEVICE_METHOD f32x4 row(int index, int cell) const {
+    const u32 offset = cell * per_cell * 4 + index * pitch;
+    if (per_cell == 4) return get<f32x4>(offset);
+    if (per_cell == 1) return f32x4{get<float>(offset), 0, 0, 0};
+    const u32x2 pair = get<u32x2>(offset);
+    return f32x4{as_float(pair.x), as_float(pair.y), 0, 0};
+  }
 };
 
 struct Sampler {
@@ -40,6 +41,7 @@ struct Sampler {
   const Entry &entry;
   const Layer &layer;
 
+  DEVICE_METHOD bool is_reduced() const { return !spec.tabled && entry.is(REDUCED); }
   DEVICE_METHOD int strips() const { return 1 << (p.cells_log2[0] - layer.strip_log2); }
   DEVICE_METHOD bool has_cell_in(int strip) const { return place.has_cell && place.index[0] >> layer.strip_log2 == strip; }
   DEVICE_METHOD u32 cells_log2(int along) const { return along ? p.cells_log2[1] : layer.strip_log2; }
@@ -47,7 +49,14 @@ struct Sampler {
 
   DEVICE_METHOD Table table(const Pass &pass, int along) const {
     const Axis own = axis(pass.index * 2 + along);
-    return {own, shared_origin() + own.table_at, pass.per_cell[along] * 4 << cells_log2(along), pass.per_cell[along],
+    const u32 per_cell = pass.per_cell[along], samples = per_cell << cells_log2(along);
+    return {own,
+            spec.tabled != 0,
+            p.weights + (own.table_at + place.travel[along] * per_cell),
+            shared_origin() + own.table_at,
+            spec.tabled ? p.weights_pitch : samples * 4,
+            per_cell,
+            samples,
             pass.taps[along] ? (int)pass.taps[along] : folded_taps(own)};
   }
 
@@ -60,7 +69,7 @@ struct Sampler {
       const int count = CELL << cells_log2(along) >> own.shift;
       const int first = ((along ? place.corner[1] : place.corner[0]) >> own.shift) + strip * count;
       NO_UNROLL for (int i = thread_x() % 32; i < count; i += 32)
-        tabulate(spec.filter, own, first + i, along ? 0x1p126f : 1, shared_origin() + own.table_at + i * 4, count * 4);
+        tabulate(spec.filter, own, first + i, along, shared_origin() + own.table_at + i * 4, count * 4);
     }
   }
 
@@ -90,7 +99,7 @@ struct Sampler {
     UNROLL for (int c = 0; c < CHANNELS; c++) {
       const Channel &channel = source.channel[c];
       if (!(members >> c & 1)) continue;
-      if (pass.opens >> c & 1) read_row(channel, indexed(rows[c].at(x / 4 * channel.cell_bytes, y), tap, rows[c].pitch), row);
+      if (pass.opens >> c & 1) read_row(channel, indexed(rows[c].at(x / 4 * channel.cell_bytes, tap), y, rows[c].pitch), row);
       UNROLL for (int i = 0; i < 4; i++) {
         const u32 bit = i * channel.step + channel.offset;
         codes[i][c] = extract(channel, row.word[bit / 32], bit % 32);
@@ -135,11 +144,11 @@ struct Sampler {
 
   // The whole block calls this, once nothing reads the previous strip.
   DEVICE_METHOD void prepare(int strip) const {
-    if (entry.is(REDUCED)) return;
-    compute_weights(strip);
+    if (is_reduced()) return;
+    if (!spec.tabled) compute_weights(strip);
     Rows rows[CHANNELS];
     open_planes(spec.conversion.source, layer.planes, frame_address(spec, p, layer.frame), rows);
-    barrier();
+    if (!spec.tabled) barrier();
     // Every other pass starts from the last warp, which spreads the rounds that are not full.
     if (spec.prefetch && entry.is(DENSE))
       EACH_PASS request_source(spec.pass[g][k], members, rows, thread_x() ^ (k ? THREADS - 32 : 0));
@@ -185,16 +194,20 @@ struct Sampler {
     UNROLL for (int n = 0; n < CELL * CELL; n++) samples[n / CELL][n % CELL] = load<f32x4>(rows.at(at[0][n / CELL] * 16, at[1][n % CELL]));
   }
 
-  // A thread's cell, through the stages up to blending, once its strip is prepared.
-  DEVICE_METHOD void fill(Square &cell) const {
+  // A thread's cell, once its strip is prepared.
+  DEVICE_METHOD void sample(Square &cell) const {
     EACH_PASS {
       f32x4 samples[CELL][CELL];
-      if (entry.is(REDUCED)) load_reduced(spec.pass[g][k], g * CLASSES + k, samples);
+      if (is_reduced()) load_reduced(spec.pass[g][k], g * CLASSES + k, samples);
       else filter_across(spec.pass[g][k], members, samples);
       UNROLL for (int c = 0; c < CHANNELS; c++) if (members >> c & 1)
         UNROLL for (int r = 0; r < CELL; r++) UNROLL for (int i = 0; i < CELL >> g; i++)
           cell.value[g][r][c][i] = spec.transposes ? samples[r][i][c] : samples[i][r][c];
     }
+  }
+
+  // Takes it through the operations.
+  DEVICE_METHOD void finish(Square &cell) const {
     const Operations &operations = spec.conversion.operations;
     if (as_bits(operations.alpha_scale) && entry.is(PREMULTIPLIED)) unpremultiply(operations, cell);
     operate(operations, spec.conversion.target, cell);

@@ -18,7 +18,7 @@ struct Axis {
   float scale[2];     // of any other filter: two parts of 1 / max(width, 1). It is 0 for a box, whatever the method
   int taps;
   u32 shift;     // the output grid's subsampling
-  u32 table_at;  // in shared memory: a row of first taps, then a row of weights for each tap
+  u32 table_at;  // a row of first taps, then a row of weights for each tap
   u32 layout[2]; // across: the chunks of a line, and 2^20 over that. Down: where the lines are, and their pitch
 };
 
@@ -75,22 +75,28 @@ DEVICE float weight_of(const Filter &filter, const Axis &axis, const Support &su
 // How many taps are left once those beyond an edge are folded onto the edge.
 DEVICE int folded_taps(const Axis &axis) { return lesser(axis.taps, axis.high - axis.low + 1); }
 
-// Writes a sample's column of the table, whose rows are `pitch` apart. The weights add up to `unit`.
-DEVICE void tabulate(const Filter &filter, const Axis &axis, int sample, float unit, u32 at, u32 pitch) {
+// A table is in shared memory or in global, as its address has 32 bits or 64.
+DEVICE void put(u32 at, float value) { store_shared(at, value); }
+DEVICE void put(u64 at, float value) { store(at, value); }
+DEVICE float get(u32 at) { return load_shared<float>(at); }
+DEVICE float get(u64 at) { return reload<float>(at); }
+
+// Writes a sample's column of a table whose rows are `pitch` apart. Weights on the way `down` are scaled for `weigh`.
+template <class Address> DEVICE void tabulate(const Filter &filter, const Axis &axis, int sample, bool down, Address at, u32 pitch) {
   const Support support = support_of(axis, sample);
   const int taps = folded_taps(axis), first = clamped(support.first, axis.low, axis.high + 1 - taps);
-  const bool folds = first != support.first || taps != axis.taps;
-  store_shared(at, as_float(first));
+  put(at, as_float(first));
   at += pitch;
-  if (folds) NO_UNROLL for (int t = 0; t < taps; t++) store_shared(at + t * pitch, 0.0f);
-  float total = 0, tap = 0;
-  NO_UNROLL for (int t = 0; t < axis.taps; t++, tap++) {
-    float weight = weight_of(filter, axis, support, tap);
-    const u32 own = at + (clamped(support.first + t, axis.low, axis.high) - first) * pitch;
-    total += weight;
-    if (folds) weight += load_shared<float>(own);
-    store_shared(own, weight);
+  float total = 0, tap = 0, weight = 0;
+  // Taps that fold onto one sample follow each other. The row of any that no tap reaches stays zero.
+  if (first != support.first) NO_UNROLL for (int t = 0; t < taps; t++) put(at + t * pitch, 0);
+  int previous = -1;
+  NO_UNROLL for (int t = support.first; t < support.first + axis.taps; t++, tap++) {
+    const float own = weight_of(filter, axis, support, tap);
+    const int row = clamped(t, axis.low, axis.high) - first;
+    weight = row == previous ? weight + own : own, total += own, previous = row;
+    put(at + row * pitch, weight);
   }
-  const float share = fast_divide(1, total);
-  NO_UNROLL for (int t = 0; t < taps; t++, at += pitch) store_shared(at, load_shared<float>(at) * share * unit);
+  const float share = fast_divide(1, total), unit = down ? 0x1p126f : 1;
+  NO_UNROLL for (int t = 0; t < taps; t++, at += pitch) put(at, get(at) * share * unit);
 }

@@ -44,23 +44,21 @@ DEVICE void round_cell(const Packing &target, const Rounding &spec, const Cell<W
   }
 }
 
-// Shifts the words along, since they cannot be indexed by `b`.
-template <int WORDS> DEVICE void write_bytes(const Row<WORDS> &row, u64 at, int count) {
-  u32 rest[WORDS];
-  UNROLL for (int i = 0; i < WORDS; i++) rest[i] = row.word[i];
+// The words cannot be indexed by `b`.
+template <int WORDS> DEVICE void write_bytes(const Channel &channel, const Row<WORDS> &row, u64 at, int count) {
   NO_UNROLL for (int b = 0; b < count; b++) {
-    store(at + b, (u8)rest[0]);
-    UNROLL for (int i = 0; i < WORDS; i++) rest[i] = permute(rest[i], i + 1 < WORDS ? rest[i + 1] : 0, 0x4321);
+    u32 word = row.word[0];
+    UNROLL for (int i = 1; i < WORDS; i++)
+      if (i * 4 < (int)channel.cell_bytes) word = permute(word, row.word[i], b >= i * 4 ? 0x7654 : 0x3210);
+    store(at + b, (u8)(word >> b % 4 * 8));
   }
 }
 
-// Writes no more than `room` bytes, so nothing beyond the picture is touched.
-template <int WORDS> DEVICE void write_row(const Channel &channel, const Row<WORDS> &row, u64 at, int room) {
+// For a row that has room for the cell, and an access that is aligned.
+template <int WORDS> DEVICE void write_row(const Channel &channel, const Row<WORDS> &row, u64 at) {
   const auto &word = row.word;
   const int bytes = channel.cell_bytes;
-  if (room < bytes || channel.access == 0) {
-    write_bytes(row, at, lesser(room, bytes));
-  } else if (channel.access == 16) {
+  if (channel.access == 16) {
     UNROLL for (int i = 0; i + 4 <= WORDS; i += 4)
       if (i * 4 < bytes) store(at + i * 4, u32x4{word[i], word[i + 1], word[i + 2], word[i + 3]});
   } else if (channel.access == 8) {
@@ -102,6 +100,8 @@ DEVICE void write_together(const Channel &channel, const Row<WORDS> &row, int la
 template <int WORDS, int WIDTH, int ROWS>
 DEVICE void store_cell(const Packing &target, const Plane (&planes)[CHANNELS], const Codes<WIDTH, ROWS> &codes, int column,
                        int top, int relay_lanes = 0) {
+  const bool whole = (column + 1) * WIDTH <= planes[0].width && top + ROWS <= planes[0].height;
+  Rows rows;
   UNROLL for (int r = 0; r < ROWS; r++) {
     Row<WORDS> row;
     UNROLL for (int c = 0; c < CHANNELS; c++) {
@@ -113,6 +113,7 @@ DEVICE void store_cell(const Packing &target, const Plane (&planes)[CHANNELS], c
         const u32 bit = bit_of(target, c, i);
         row.word[bit / 32] += codes.code[c][r][i] << bit % 32;
       }
+      rows.open(target, planes, c);
       if (!channel.closes) continue;
       const Plane &plane = planes[c];
       const int y = (is_chroma(c) ? top >> target.shift_y : top) + r, at = column * channel.cell_bytes;
@@ -120,8 +121,10 @@ DEVICE void store_cell(const Packing &target, const Plane (&planes)[CHANNELS], c
       if (relay_lanes && (block_x() + 1) * run <= plane.row_bytes)
         write_together(channel, row, relay_lanes, shared_origin() + (thread_y() * ROWS + r) * run,
                        indexed(plane.address + (u32)(block_x() * run), y, plane.pitch), y < plane.height);
-      else if (y < plane.height)
-        write_row(channel, row, indexed(plane.address + (u32)at, y, plane.pitch), plane.row_bytes - at);
+      else if (whole && channel.access)
+        write_row(channel, row, rows.at(at, y));
+      else if (y < plane.height) // Nothing beyond the picture is touched.
+        write_bytes(channel, row, rows.at(at, y), lesser(plane.row_bytes - at, channel.cell_bytes));
     }
   }
 }

@@ -22,6 +22,16 @@ impl Rect {
         (0..2).all(|axis| self.start[axis] < other.end(axis) && other.start[axis] < self.end(axis))
     }
 
+    pub fn area(&self) -> u64 {
+        u64::from(self.size[0]) * u64::from(self.size[1])
+    }
+
+    pub fn intersection(&self, other: &Rect) -> Option<Rect> {
+        let start = [0, 1].map(|axis| self.start[axis].max(other.start[axis]));
+        self.meets(other)
+            .then(|| Rect { start, size: [0, 1].map(|axis| self.end(axis).min(other.end(axis)) - start[axis]) })
+    }
+
     /// The smallest that holds both.
     pub fn union(&self, other: &Rect) -> Rect {
         let start = [0, 1].map(|axis| self.start[axis].min(other.start[axis]));

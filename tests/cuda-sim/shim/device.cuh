@@ -6,6 +6,7 @@
 
 #define KERNEL static inline
 #define BLOCK_OF(threads)
+#define BLOCKS_OF(threads, blocks)
 #define DEVICE static inline
 #define DEVICE_METHOD inline
 #define DEVICE_NOINLINE static __attribute__((noinline))
