@@ -18,7 +18,7 @@ custom_target(
 )
 
 # The plugin is also the library of the C interface, so that a process holds one copy of it.
-install_headers('bindings/c/gstrscuda.h', 'bindings/c/gstrscuda-external.h', subdir: 'gstrscuda')
+install_headers('bindings/c/gstrscuda.h', 'bindings/c/gstrscuda-external.h', 'bindings/c/gstrscuda-kernel.h', subdir: 'gstrscuda')
 import('pkgconfig').generate(
   name: 'gstrscuda',
   description: 'Exchanges frames in CUDA memory with GStreamer pipelines',

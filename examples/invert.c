@@ -2,6 +2,7 @@
 /* Runs its own kernel on the frames of a pipeline, in its own context: white frames come out black.
  *
  *   make -C examples && examples/build/invert examples/build/invert.ptx */
+#include <gstrscuda-kernel.h>
 #include <gstrscuda.h>
 
 /* From cuda.h, so that the example builds with no toolkit. */
@@ -14,7 +15,7 @@ int cuModuleLoadData(void **module, const void *image);
 int cuModuleGetFunction(void **function, void *module, const char *name);
 int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,
                    unsigned block_z, unsigned shared, void *stream, void **arguments, void **extra);
-enum { CU_STREAM_NON_BLOCKING = 1, THREADS = 256 };
+enum { CU_STREAM_NON_BLOCKING = 1 };
 
 static GError *error;
 static void *context, *stream, *kernel;
@@ -29,16 +30,13 @@ static GstPadProbeReturn invert(GstPad *pad, GstPadProbeInfo *info, gpointer) {
   g_autoptr(GstRsCudaFrame) frame = gst_rs_cuda_frame_new(info->data, caps, GST_MAP_READWRITE, &error);
   CHECK(frame);
   const GstRsCudaPlane *plane = gst_rs_cuda_frame_get_plane(frame, 0);
-  struct {
-    guint64 address, stride;
-    guint32 row_bytes;
-  } rows = {plane->address, plane->stride, plane->row_bytes};
-  const unsigned blocks = (plane->row_bytes + THREADS - 1) / THREADS;
+  const GstRsCudaKernelPlane rows = {(unsigned char *)plane->address, plane->stride, plane->row_bytes, plane->rows};
+  GstRsCudaKernelFrame argument = {.width = rows.row_bytes, .height = rows.rows, .n_planes = 1, .input = {rows}, .output = {rows}};
 
   /* Nothing here waits for the GPU: cudadownload's copy is queued behind the kernel. */
   CHECK(gst_rs_cuda_frame_acquire(frame, stream, &error));
   CHECK(!cuCtxPushCurrent_v2(context));
-  CHECK(!cuLaunchKernel(kernel, blocks, plane->rows, 1, THREADS, 1, 1, 0, stream, (void *[]){&rows}, NULL));
+  CHECK(!cuLaunchKernel(kernel, (rows.row_bytes + 31) / 32, (rows.rows + 7) / 8, 1, 32, 8, 1, 0, stream, (void *[]){&argument}, NULL));
   CHECK(!cuCtxPopCurrent_v2(&(void *){NULL}));
   CHECK(gst_rs_cuda_frame_release(frame, stream, &error));
   return GST_PAD_PROBE_OK;

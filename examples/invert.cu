@@ -1,15 +1,17 @@
 // SPDX-License-Identifier: MPL-2.0
-// The kernel of invert.c. device.cuh stands in for the CUDA toolkit's headers.
-#include <device.cuh>
+// Inverts every byte of a frame, for cudakernel and for invert.c.
+//
+//   nvcc -ptx -I bindings/c examples/invert.cu
+//   gst-launch-1.0 videotestsrc ! video/x-raw,format=NV12 ! cudaupload ! cudakernel location=invert.ptx ! cudadownload ! autovideosink
+#include <gstrscuda-kernel.h>
 
-struct Rows {
-  u64 address, stride;
-  u32 row_bytes;
-};
-
-// Blocks of 256 threads, and a row of blocks for each row of the plane.
-KERNEL void invert(Rows rows) {
-  const u32 x = block_x() * 256 + thread_x();
-  const u64 address = rows.address + block_y() * rows.stride + x;
-  if (x < rows.row_bytes) store<u8>(address, 255 - reload<u8>(address));
+extern "C" __global__ void invert(GstRsCudaKernelFrame frame) {
+  const unsigned x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+  // With a constant count the loop is unrolled, and the argument is not copied to local memory.
+#pragma unroll
+  for (unsigned p = 0; p < 4; p++) {
+    const GstRsCudaKernelPlane from = frame.input[p], to = frame.output[p];
+    if (p >= frame.n_planes || x >= frame.width || y >= from.rows) continue;
+    for (unsigned i = x; i < from.row_bytes; i += frame.width) to.data[y * to.stride + i] = 255 - from.data[y * from.stride + i];
+  }
 }

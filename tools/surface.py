@@ -129,6 +129,8 @@ def with_known_formats(text):
         names = [name for name in match[1].split(", ") if int(GstVideo.video_format_from_string(name))]
         return f"format=(string){{ {', '.join(names)} }}"
 
+    if text.startswith("video/x-bayer"):
+        return Gst.Caps.from_string(text)
     return Gst.Caps.from_string(re.sub(r"(?<= )format=\(string\)\{ (.*?) \}", known, text))
 
 

@@ -10,7 +10,7 @@ use super::driver::{self, Raw, fetch, sys};
 use super::handle::Handle;
 use super::module_cache::{CachedModule, ModuleCache};
 use super::pool::Pool;
-use super::{Error, Owner, Result, Stream};
+use super::{Error, Image, Module, Owner, Result, Stream};
 
 pub struct Context {
     pub(super) handle: Arc<Handle>,
@@ -89,6 +89,11 @@ impl Context {
             Some(stream) => Ok(stream.clone()),
             None => Ok(slot.insert(Stream::new(self, 0)?).clone()),
         }
+    }
+
+    /// The kernel `name` of a module that is not cached.
+    pub fn load(&self, image: Image, name: &str) -> Result<Module> {
+        Module::load(&self.handle, name, image)
     }
 
     /// The kernel `name` with these constants.

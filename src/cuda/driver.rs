@@ -14,6 +14,7 @@ use libloading::Library;
 /// CUDA 11.2 brought the memory pools.
 const OLDEST_DRIVER: i32 = 11020;
 pub(super) const NOT_READY: u32 = sys::CUresult::CUDA_ERROR_NOT_READY as u32;
+const NOT_FOUND: u32 = sys::CUresult::CUDA_ERROR_NOT_FOUND as u32;
 const OUT_OF_MEMORY: u32 = sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY as u32;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -30,6 +31,8 @@ pub enum Error {
     Unsupported(&'static str),
     #[error("{call} failed: {}", describe(*.code))]
     Call { call: &'static str, code: u32 },
+    #[error("{0}. The driver's log says: {1}")]
+    Module(Box<Error>, String),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -37,6 +40,10 @@ pub type Result<T> = std::result::Result<T, Error>;
 impl Error {
     pub fn is_out_of_memory(&self) -> bool {
         matches!(self, Error::Call { code: OUT_OF_MEMORY, .. })
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Error::Call { code: NOT_FOUND, .. })
     }
 }
 

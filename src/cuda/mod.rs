@@ -14,6 +14,7 @@ mod fence;
 #[cfg(feature = "gl")]
 mod graphics;
 mod handle;
+mod image;
 mod inspect;
 mod memory;
 mod module;
@@ -31,6 +32,7 @@ pub use external::{ExternalBuffer, ExternalImage, ExternalMemory, ExternalSemaph
 pub use fence::{Event, Fence};
 #[cfg(feature = "gl")]
 pub use graphics::GlBuffer;
+pub use image::Image;
 pub use memory::{DeviceMemory, PinnedMemory};
 pub use module::{LaunchConfig, Module};
 pub use module_cache::CachedModule;

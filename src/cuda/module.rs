@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: MPL-2.0
 //! A loaded kernel, and its launches.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
 use super::driver::{Raw, call, fetch, sys};
 use super::handle::Handle;
-use super::{Result, Stream};
+use super::{Error, Image, Result, Stream};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct LaunchConfig {
@@ -38,17 +38,58 @@ impl Drop for Linker<'_> {
     }
 }
 
+/// What the driver says of a module that it refuses. A linker keeps pointers into this.
+struct Log {
+    options: [sys::CUjit_option; 2],
+    values: [*mut c_void; 2],
+    text: Vec<u8>,
+}
+
+impl Log {
+    fn new() -> Log {
+        use sys::CUjit_option::{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+        let mut text = vec![0; 4096];
+        let values = [text.as_mut_ptr().cast(), std::ptr::without_provenance_mut(text.len() - 1)];
+        Log { options: [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES], values, text }
+    }
+
+    fn explain(&self, error: Error) -> Error {
+        let text = CStr::from_bytes_until_nul(&self.text).unwrap_or_default().to_string_lossy();
+        if text.trim().is_empty() { error } else { Error::Module(error.into(), text.trim().into()) }
+    }
+}
+
+/// cudarc has this only for CUDA 12.4 and later.
+mod newer {
+    use super::sys;
+
+    #[allow(non_snake_case)]
+    pub unsafe fn cuFuncGetParamInfo(_: sys::CUfunction, _: usize, _: *mut usize, _: *mut usize) -> sys::CUresult {
+        sys::CUresult::CUDA_ERROR_NOT_SUPPORTED
+    }
+}
+
 impl Module {
     /// While `cuModuleLoadData` compiles PTX, every launch and wait in the process stands still. The linker stops nobody.
-    pub(super) fn compile(context: &Arc<Handle>, name: &str, mut ptx: String) -> Result<Self> {
-        ptx.push('\0');
-        let (name, kind) = (format!("{name}\0"), sys::CUjitInputType::CU_JIT_INPUT_PTX);
-        // SAFETY: both texts end in a zero, and the image lives as long as the linker.
-        let mut module = context.with(|| unsafe {
+    pub(super) fn load(context: &Arc<Handle>, name: &str, image: Image) -> Result<Self> {
+        let (name, mut log) = (format!("{name}\0"), Log::new());
+        let (options, values) = (log.options.as_mut_ptr(), log.values.as_mut_ptr());
+        let own = |raw| Module { context: context.clone(), raw: Raw(raw), function: Raw(null_mut()) };
+        // SAFETY: the texts end in a zero, a binary is whole, and the log and the linker's image outlive their use.
+        let loaded = context.with(|| unsafe {
+            let mut ptx = match image {
+                Image::Ptx(ptx) => ptx + "\0",
+                Image::Binary(bytes) => {
+                    // The driver reads its headers in place.
+                    let mut aligned = vec![0u64; bytes.len().div_ceil(8)];
+                    bytemuck::cast_slice_mut(&mut aligned)[..bytes.len()].copy_from_slice(bytes);
+                    return fetch!(cuModuleLoadDataEx(aligned.as_ptr().cast(), 2, options, values)).map(own);
+                }
+            };
             let mut raw = null_mut();
-            call!(cuLinkCreate_v2(0, null_mut(), null_mut(), &raw mut raw))?;
+            call!(cuLinkCreate_v2(2, options, values, &raw mut raw))?;
             let (linker, mut image, mut size) = (Linker { context, raw }, null_mut(), 0);
-            let text = ptx.as_mut_ptr().cast();
+            let (kind, text) = (sys::CUjitInputType::CU_JIT_INPUT_PTX, ptx.as_mut_ptr().cast());
             call!(cuLinkAddData_v2(
                 linker.raw,
                 kind,
@@ -60,13 +101,33 @@ impl Module {
                 null_mut()
             ))?;
             call!(cuLinkComplete(linker.raw, &raw mut image, &raw mut size))?;
-            let raw = Raw(fetch!(cuModuleLoadData(image.cast_const()))?);
-            Ok(Module { context: context.clone(), raw, function: Raw(null_mut()) })
-        })?;
+            fetch!(cuModuleLoadData(image.cast_const())).map(own)
+        });
+        let mut module = loaded.map_err(|error| log.explain(error))?;
         // SAFETY: the module is alive and the name ends in a zero.
         module.function =
             Raw(context.with(|| unsafe { fetch!(cuModuleGetFunction(module.raw.0, name.as_ptr().cast())) })?);
         Ok(module)
+    }
+
+    /// The bytes of each of the kernel's parameters. `None` before CUDA 12.4, whose driver cannot tell.
+    pub fn parameter_sizes(&self) -> Result<Option<Vec<usize>>> {
+        const PAST_THE_LAST: u32 = sys::CUresult::CUDA_ERROR_INVALID_VALUE as u32;
+        const NOT_SUPPORTED: u32 = sys::CUresult::CUDA_ERROR_NOT_SUPPORTED as u32;
+        self.context.with(|| {
+            let (mut sizes, mut offset, mut size) = (Vec::new(), 0, 0);
+            loop {
+                // SAFETY: the function is alive, and the pointers are the call's results.
+                match unsafe {
+                    call!(newer::cuFuncGetParamInfo(self.function.0, sizes.len(), &raw mut offset, &raw mut size))
+                } {
+                    Ok(()) => sizes.push(size),
+                    Err(Error::Call { code: PAST_THE_LAST, .. }) => return Ok(Some(sizes)),
+                    Err(Error::MissingSymbol(_) | Error::Call { code: NOT_SUPPORTED, .. }) => return Ok(None),
+                    Err(error) => return Err(error),
+                }
+            }
+        })
     }
 
     /// # Safety

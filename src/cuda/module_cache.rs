@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::handle::Handle;
-use super::{Error, Module};
+use super::{Error, Image, Module};
 
 /// Beyond this many, the modules that nothing uses are unloaded.
 const CAPACITY: usize = 256;
@@ -40,7 +40,7 @@ impl CachedModule {
         if let Some(module) = self.module.get() {
             return Ok(module);
         }
-        let module = ptx(&self.key.1).and_then(|ptx| Ok(Module::compile(&self.context, self.key.0, ptx)?));
+        let module = ptx(&self.key.1).and_then(|ptx| Ok(Module::load(&self.context, self.key.0, Image::Ptx(ptx))?));
         self.claimed.store(module.is_ok(), Ordering::Relaxed);
         module.map(|module| self.module.get_or_init(|| module))
     }

@@ -7,6 +7,7 @@ mod convert;
 mod download;
 mod ipcsink;
 mod ipcsrc;
+mod kernel;
 mod names;
 mod tensor;
 mod upload;
@@ -28,6 +29,7 @@ pub fn register(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
             ("cudaconvertscale", convert::Convert::static_type()),
             ("cudascale", convert::Scale::static_type()),
             ("cudacompositor", compositor::Compositor::static_type()),
+            ("cudakernel", kernel::Kernel::static_type()),
             ("cudatensor", tensor::Tensor::static_type()),
         ],
     )

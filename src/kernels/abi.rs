@@ -25,6 +25,7 @@ pub struct Channel {
     pub cell_bytes: u32,
     pub access: u32,
     filler: u32,
+    selector: u32,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -68,6 +69,11 @@ impl Packing {
                 cell_bytes,
                 access: access(cell_bytes, alignment),
                 filler: format.filler(),
+                selector: match depth {
+                    8 => 0x4440,
+                    _ if format.big_endian => 0x4401,
+                    _ => 0,
+                },
             };
         }
         packing

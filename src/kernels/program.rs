@@ -9,7 +9,6 @@ use super::view::{self, View};
 use super::{Outcome, Result};
 use crate::cuda::{Context, Stream};
 use crate::video::job::{Background, Content, Job, Layer, Options};
-use crate::video::media::format::Y210;
 use crate::video::media::{Picture, Rect};
 use crate::video::refuse;
 
@@ -52,7 +51,7 @@ impl Program {
     pub fn prepare(&mut self, job: &Job) -> Result<Compiling> {
         let pooled = |picture: &Picture| view::stacked(picture, 0, PITCH);
         if job.target.format.triples {
-            let unpacked = Picture { format: Y210, ..job.target };
+            let unpacked = Picture { format: job.target.format.unpacked(), ..job.target };
             self.plans.prepare(&repacking(&unpacked, &job.target), &[pooled(&unpacked)], &pooled(&job.target))?;
             return self.prepare(&Job { target: unpacked, ..job.clone() });
         }
@@ -96,7 +95,7 @@ impl Program {
         unsafe { self.draw(job, frames, slot.as_ref().unwrap_or(target), settled && widened.is_none()) }
     }
 
-    /// Only `direct` writes v210, whose cells are 12 pixels wide. So any other job for that goes through Y210.
+    /// Only `direct` writes v210 and GRAY10_LE32, whose cells are 12 pixels wide. So any other job for those is packed afterwards.
     ///
     /// # Safety
     /// As for [`Program::run`].
@@ -105,7 +104,7 @@ impl Program {
         if let Some(outcome) = unsafe { self.plans.run(job, frames, target, settled) }? {
             return Ok(outcome);
         }
-        let picture = Picture { format: Y210, ..job.target };
+        let picture = Picture { format: job.target.format.unpacked(), ..job.target };
         let unpacked = scratch_frame(&self.plans, &mut self.unpacked, &picture)?;
         let mut run = |job: &Job, frames: &[View], target: &View, settled| {
             // SAFETY: the caller's promise, and the scratch frame is freed in the stream's order.

@@ -17,6 +17,7 @@ use super::allocator::Allocation;
 use super::{Error, Gpu, Observer, Result, StreamSlot, Surface, guarded};
 use crate::log::CAT;
 use crate::video::Refusal;
+use crate::video::media::bayer;
 use crate::video::media::layout::Shape;
 
 /// nvcodec's key in a pool's configuration: `malloc`, or `mmap` for memory that can be exported.
@@ -57,7 +58,7 @@ struct Origin {
 /// What each buffer is made of.
 #[derive(Clone)]
 struct Recipe {
-    /// With the strides and offsets in use. `None` for anything but video.
+    /// With the strides and offsets in use. `None` for a buffer with no GstVideoMeta.
     info: Option<Arc<VideoInfo>>,
     alignment: Option<gst_video::VideoAlignment>,
     size: usize,
@@ -73,7 +74,10 @@ impl Recipe {
         };
         let exportable = wants_exportable(config)?;
         let mut recipe = Recipe { info: None, alignment: None, size: size as usize, prefix: 0, padding: 0, exportable };
-        if !caps.structure(0).is_some_and(|structure| structure.has_name("video/x-raw")) {
+        if !caps
+            .structure(0)
+            .is_some_and(|structure| ["video/x-raw", bayer::MEDIA_TYPE].contains(&structure.name().as_str()))
+        {
             return Ok(recipe);
         }
         let shape = Shape::from_caps(&caps)?;
@@ -82,7 +86,8 @@ impl Recipe {
             let (layout, size) = shape.layout.for_device();
             info = shape.info_with(&layout, size)?;
             recipe.size = 0;
-        } else if config.has_option(gst_video::BUFFER_POOL_OPTION_VIDEO_ALIGNMENT)
+        } else if shape.bayer.is_none()
+            && config.has_option(gst_video::BUFFER_POOL_OPTION_VIDEO_ALIGNMENT)
             && let Some(mut alignment) = config.video_alignment()
         {
             info.align(&mut alignment)?;
@@ -92,7 +97,8 @@ impl Recipe {
             (recipe.prefix, recipe.padding) = (params.prefix().next_multiple_of(params.align() + 1), params.padding());
         }
         recipe.size = recipe.size.max(info.size());
-        recipe.info = Some(Arc::new(info));
+        // Bayer elements on the host know no meta, and a camera may fill the buffer with rows of its own length.
+        recipe.info = (kind == Kind::Device || shape.bayer.is_none()).then(|| Arc::new(info));
         Ok(recipe)
     }
 

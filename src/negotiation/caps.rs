@@ -3,6 +3,8 @@
 
 use gst::prelude::*;
 
+use super::dmabuf;
+use crate::video::media::bayer;
 use crate::video::media::format::Format;
 
 /// The fields that describe an HDR stream's mastering.
@@ -15,6 +17,7 @@ const GL_FORMATS: &str = "I420 YV12 NV12 NV21 P010_10LE P012_LE P016_LE Y444 BGR
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Memory {
     Cuda,
+    DmaBuf,
     Gl,
     System,
 }
@@ -23,18 +26,19 @@ impl Memory {
     pub fn feature(self) -> &'static str {
         match self {
             Memory::Cuda => "memory:CUDAMemory",
+            Memory::DmaBuf => "memory:DMABuf",
             Memory::Gl => "memory:GLMemory",
             Memory::System => "memory:SystemMemory",
         }
     }
 
-    fn is_in(self, features: &gst::CapsFeaturesRef) -> bool {
+    pub(super) fn is_in(self, features: &gst::CapsFeaturesRef) -> bool {
         features.contains(self.feature())
     }
 
     pub fn of(caps: &gst::CapsRef) -> Memory {
         let named = |memory: &Memory| caps.features(0).is_some_and(|features| memory.is_in(features));
-        [Memory::Cuda, Memory::Gl].into_iter().find(named).unwrap_or(Memory::System)
+        [Memory::Cuda, Memory::Gl, Memory::DmaBuf].into_iter().find(named).unwrap_or(Memory::System)
     }
 
     fn holding(self, formats: impl IntoIterator<Item = gst_video::VideoFormat>) -> gst::Caps {
@@ -52,6 +56,22 @@ pub fn any_raw(memories: &[Memory]) -> gst::Caps {
         _ => memory.holding(gst_video::VideoFormat::iter_raw()),
     };
     memories.iter().map(caps).collect()
+}
+
+/// Every Bayer format in each of these memories.
+pub fn any_bayer(memories: &[Memory]) -> gst::Caps {
+    let caps = |memory: &Memory| {
+        let names = gst::List::new(bayer::formats().map(|(name, _)| name));
+        let caps = gst_video::VideoCapsBuilder::for_encoding(bayer::MEDIA_TYPE).field("format", names);
+        if *memory == Memory::System { caps.build() } else { caps.features([memory.feature()]).build() }
+    };
+    memories.iter().map(caps).collect()
+}
+
+/// Every frame that a copy can move, in each of these memories. OpenGL has no Bayer frames.
+pub fn any_frame(memories: &[Memory]) -> gst::Caps {
+    let for_bayer: Vec<Memory> = memories.iter().copied().filter(|&memory| memory != Memory::Gl).collect();
+    [any_raw(memories), any_bayer(&for_bayer)].into_iter().collect()
 }
 
 /// The formats that can be converted, on the device.
@@ -105,8 +125,9 @@ pub fn widened(caps: &gst::Caps, recolours: bool) -> gst::Caps {
     result
 }
 
-/// `candidates` within `pad`'s template and `filter`, in the filter's order.
+/// `candidates` within `pad`'s template and `filter`, in the filter's order but for DMABuf.
 pub fn within(candidates: &gst::Caps, pad: &gst::Pad, filter: Option<&gst::Caps>) -> gst::Caps {
     let possible = candidates.intersect_with_mode(&pad.pad_template_caps(), gst::CapsIntersectMode::First);
-    filter.map_or(possible.clone(), |filter| filter.intersect_with_mode(&possible, gst::CapsIntersectMode::First))
+    let Some(filter) = filter else { return possible };
+    dmabuf::last(filter.intersect_with_mode(&possible, gst::CapsIntersectMode::First))
 }

@@ -4,6 +4,7 @@
 pub mod allocation;
 pub mod caps;
 pub mod context;
+pub mod dmabuf;
 pub mod fixate;
 mod fixate_size;
 #[cfg(feature = "gl")]

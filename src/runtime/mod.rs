@@ -11,8 +11,10 @@ mod queue;
 mod stats;
 #[cfg(test)]
 mod tests;
+mod user_kernel;
 
 pub use binding::DeviceBinding;
 pub use output::OutputPool;
 pub use queue::Queue;
 pub use stats::Counter;
+pub use user_kernel::{MAX_PARAMETERS, UserKernel};

@@ -153,7 +153,7 @@ impl Observer for Stats {
             Error::Flow(_) => (),
             Error::Refused(_) => gst::element_error!(element, gst::StreamError::Format, ("{text}")),
             Error::Cuda(cause) if cause.is_out_of_memory() => gst::element_error!(element, NoSpaceLeft, ("{text}")),
-            Error::Cuda(cuda::Error::Call { .. }) | Error::Failed(_) => {
+            Error::Cuda(cuda::Error::Call { .. } | cuda::Error::Module(..)) | Error::Failed(_) => {
                 gst::element_error!(element, Failed, ("{text}"))
             }
             Error::Cuda(_) => gst::element_error!(element, NotFound, ("{text}")),

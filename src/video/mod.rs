@@ -3,6 +3,7 @@
 
 pub mod job;
 pub mod media;
+pub mod numbers;
 
 /// The longest side of a frame, in pixels.
 pub const MAX_SIDE: u32 = 16384;

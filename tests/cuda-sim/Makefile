@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MPL-2.0
 OUT ?= ../../target/cuda-sim
-KERNELS ?= $(wildcard ../../src/kernels/device/*.cu ../../examples/*.cu)
+KERNELS ?= $(wildcard ../../src/kernels/device/*.cu kernels/*.cu)
 
 ifeq ($(origin CXX),default)
 CXX := clang++
@@ -9,7 +9,7 @@ MAKEFLAGS += -r -j$(shell nproc)
 
 # Valgrind before 3.20 cannot read clang's DWARF 5.
 FLAGS := -std=c++17 -O2 -gline-tables-only -gdwarf-4 -Wall -Wextra -Werror -fPIC -pthread -MMD -MP \
-	-fvisibility=hidden -ffp-contract=off -fno-math-errno -fno-strict-aliasing -Ishim
+	-fvisibility=hidden -ffp-contract=off -fno-math-errno -fno-strict-aliasing -Ishim -I../../bindings/c
 ifeq ($(shell uname -m),x86_64)
 FLAGS += -mfma -mf16c
 endif
@@ -41,7 +41,7 @@ $(OUT)/driver/%.o: driver/%.cpp Makefile
 # Each kernel uses only a part of the headers that they share.
 $(OUT)/kernels/%.o: %.cu Makefile
 	mkdir -p $(@D)
-	$(CXX) $(FLAGS) -Wno-unused-function -Wno-unused-member-function -Wno-unused-const-variable \
+	$(CXX) $(FLAGS) -Wno-unused-function -Wno-unused-member-function -Wno-unused-const-variable -Wno-pass-failed \
 		-DKERNEL_NAME=$* -DKERNEL_SOURCE='"$<"' -iquote . -c shim/kernel.cpp -o $@
 
 -include $(OBJECTS:.o=.d)

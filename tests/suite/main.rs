@@ -7,6 +7,7 @@
 extern crate suite_attribute;
 
 mod api;
+mod camera;
 mod external;
 mod harness;
 mod interop;

@@ -36,13 +36,13 @@ impl ElementImpl for Download {
     metadata!(
         "CUDA downloader",
         "Filter/Video/Downloader",
-        "Copies raw video from CUDA memory to host or OpenGL memory"
+        "Copies raw or Bayer video from CUDA memory to host or OpenGL memory"
     );
 
     pad_templates!({
         caps::templates(
-            &tensors::besides(caps::any_raw(&[Cuda, System])),
-            &tensors::besides(caps::any_raw(&[System, Gl, Cuda])),
+            &tensors::besides(caps::any_frame(&[Cuda, System])),
+            &tensors::besides(caps::any_frame(&[System, Gl, Cuda])),
         )
     });
 }

@@ -15,6 +15,7 @@ use crate::negotiation::caps::{
     self,
     Memory::{Cuda, Gl, System},
 };
+use crate::negotiation::dmabuf;
 use crate::runtime::Queue;
 
 #[derive(Default)]
@@ -51,9 +52,16 @@ impl ObjectImpl for Upload {
 impl GstObjectImpl for Upload {}
 
 impl ElementImpl for Upload {
-    metadata!("CUDA uploader", "Filter/Video/Uploader", "Copies raw video from host or OpenGL memory to CUDA memory");
+    metadata!(
+        "CUDA uploader",
+        "Filter/Video/Uploader",
+        "Copies raw or Bayer video from host, OpenGL or DMABuf memory to CUDA memory"
+    );
 
-    pad_templates!(caps::templates(&caps::any_raw(&[System, Gl, Cuda]), &caps::any_raw(&[Cuda, System])));
+    pad_templates!({
+        let sink = [caps::any_frame(&[System, Gl, Cuda]), dmabuf::template()].into_iter().collect();
+        caps::templates(&sink, &caps::any_frame(&[Cuda, System]))
+    });
 }
 
 impl BaseTransformImpl for Upload {
@@ -69,10 +77,12 @@ impl TransformImpl for Upload {
     }
 
     fn opposite_caps(&self, direction: gst::PadDirection, caps: &gst::Caps) -> gst::Caps {
-        match direction {
-            gst::PadDirection::Sink => caps::moved(caps, &[System, Gl], &[Cuda]),
-            _ => caps::moved(caps, &[Cuda], &[System, Gl]),
-        }
+        let (mut opposite, by_dmabuf) = match direction {
+            gst::PadDirection::Sink => (caps::moved(caps, &[System, Gl], &[Cuda]), dmabuf::uploaded(caps)),
+            _ => (caps::moved(caps, &[Cuda], &[System, Gl]), dmabuf::sources(caps)),
+        };
+        opposite.merge(by_dmabuf);
+        opposite
     }
 
     fn configure(&self, input: &PadFormat, output: &PadFormat) -> memory::Result<bool> {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MPL-2.0
-//! `cudaupload`: host or OpenGL memory to the device.
+//! `cudaupload`: host, OpenGL or DMABuf memory to the device.
 //!
 //! ```text
 //! gst-launch-1.0 videotestsrc ! cudaupload ! "video/x-raw(memory:CUDAMemory)" ! fakesink

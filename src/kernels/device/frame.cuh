@@ -19,6 +19,7 @@ struct Channel {
   u32 cell_bytes; // what one row of a thread's cell takes in the plane
   u32 access;     // the widest access that is aligned for every cell; 0 for none
   u32 filler;     // the bits of each word that are set though no channel has them
+  u32 selector;   // for `permute`, of a word's first sample: if that is one byte, or two that are big-endian. Else 0
 };
 
 struct Packing {
@@ -58,6 +59,8 @@ struct Rows {
 DEVICE bool shares_unit(const Packing &packing, int c) {
   return c && !packing.channel[c].opens && packing.channel[c].unit * 8 == packing.channel[c].step;
 }
+
+DEVICE bool is_big_endian(const Channel &channel) { return channel.selector & 1; }
 
 DEVICE u32 bit_of(const Packing &packing, int c, u32 x) {
   u32 at = x * packing.channel[c].step + packing.channel[c].offset;

@@ -4,7 +4,7 @@
 #include "frame.cuh"
 
 DEVICE u32 extract(const Channel &channel, u32 word, u32 shift) {
-  if (channel.depth == 8) return permute(word, 0, 0x4440 + shift / 8);
+  if (channel.selector) return permute(word, 0, channel.selector + shift / 8 * 0x11);
   return word >> shift & ((1u << channel.depth) - 1);
 }
 
@@ -26,7 +26,7 @@ DEVICE u32 unit_offset(const Packing &packing, int c, u32 x) {
 DEVICE u32 sample_in_unit(const Packing &packing, int c, u32 unit, u32 x) {
   const Channel &channel = packing.channel[c];
   const u32 bit = packing.triples ? bit_of(packing, c, x) : channel.offset;
-  return channel.depth == channel.unit * 8 ? unit : extract(channel, unit, bit & (channel.unit * 8 - 1));
+  return channel.depth == channel.unit * 8 && !is_big_endian(channel) ? unit : extract(channel, unit, bit & (channel.unit * 8 - 1));
 }
 
 // An integer's bits, read as a float, are the denormal `code * 2^-149`, and denormals cost nothing

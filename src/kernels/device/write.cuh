@@ -115,6 +115,8 @@ DEVICE void store_cell(const Packing &target, const Plane (&planes)[CHANNELS], c
       }
       rows.open(target, planes, c);
       if (!channel.closes) continue;
+      // Only grey is.
+      if (c == 0 && is_big_endian(channel)) UNROLL for (int i = 0; i < WIDTH / 2; i++) row.word[i] = permute(row.word[i], 0, 0x2301);
       const Plane &plane = planes[c];
       const int y = (is_chroma(c) ? top >> target.shift_y : top) + r, at = column * channel.cell_bytes;
       const int run = relay_lanes * channel.cell_bytes;

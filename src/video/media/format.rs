@@ -40,6 +40,8 @@ pub struct Format {
     pub channels: [Channel; CHANNELS],
     /// Three 10-bit samples to a word: steps and offsets count samples, not bits.
     pub triples: bool,
+    /// The two bytes of each sample are the other way round.
+    pub big_endian: bool,
 }
 
 type Channels = [Channel; CHANNELS];
@@ -102,7 +104,7 @@ const fn ten_bit([a, b, c]: [u32; 3]) -> Channels {
 }
 
 const fn yuv(name: &'static str, shift: [u32; 2], channels: Channels) -> Format {
-    Format { name, family: Family::Yuv, shift, channels, triples: false }
+    Format { name, family: Family::Yuv, shift, channels, triples: false, big_endian: false }
 }
 
 pub const fn rgb(name: &'static str, channels: Channels) -> Format {
@@ -122,7 +124,10 @@ const S444: [u32; 2] = [0, 0];
 pub const AYUV64: Format = yuv("AYUV64", S444, packed(16, 4, &[1, 2, 3, 0]));
 
 /// The samples of v210, with one to a word.
-pub const Y210: Format = yuv("Y210", S422, pairs(10, 16, [0, 1, 3]));
+const Y210: Format = yuv("Y210", S422, pairs(10, 16, [0, 1, 3]));
+
+/// The samples of GRAY10_LE32, with one to a word.
+const GRAY10: Format = grey("GRAY10_LE16", 10);
 
 /// The order breaks ties in fixation. It starts as nvcodec's does, so that the choices agree.
 static FORMATS: &[Format] = &[
@@ -181,6 +186,9 @@ static FORMATS: &[Format] = &[
     rgb("RGB16", [channel(0, 5, 16, 11), channel(0, 6, 16, 5), channel(0, 5, 16, 0), ABSENT]),
     grey("GRAY8", 8),
     grey("GRAY16_LE", 16),
+    Format { big_endian: true, ..grey("GRAY16_BE", 16) },
+    GRAY10,
+    Format { name: "GRAY10_LE32", channels: [channel(0, 10, 1, 0), ABSENT, ABSENT, ABSENT], triples: true, ..GRAY10 },
 ];
 
 pub fn is_chroma(channel: usize) -> bool {
@@ -204,6 +212,11 @@ impl Format {
 
     pub fn has_alpha(&self) -> bool {
         self.channels[ALPHA].depth > 0
+    }
+
+    /// For a format with three samples to a word, the one with the same samples in a word each.
+    pub fn unpacked(&self) -> Format {
+        if self.family == Family::Grey { GRAY10 } else { Y210 }
     }
 
     pub fn is_subsampled(&self) -> bool {
@@ -241,7 +254,8 @@ impl Format {
     /// The bytes that `width` pixels take in a row of `plane`, in whole groups.
     pub fn row_bytes(&self, plane: usize, width: u32) -> usize {
         if self.triples {
-            return width.div_ceil(6) as usize * 16;
+            let (pixels, bytes) = if self.family == Family::Grey { (3, 4) } else { (6, 16) };
+            return width.div_ceil(pixels) as usize * bytes;
         }
         self.present()
             .filter(|(_, channel)| channel.plane == plane)

@@ -6,8 +6,9 @@ use std::ops::Range;
 use arrayvec::ArrayVec;
 use gst_video::{VideoFormat, VideoFormatInfo, VideoInfo};
 
+use super::bayer::{self, Bayer};
 use super::format::Format;
-use super::{Rect, colorimetry};
+use super::{Rect, colorimetry, drm};
 use crate::video::{Refusal, check_size, refuse};
 
 /// A multiple of what textures, NVENC and `cuMemAllocPitch` want of a pitch on every GPU.
@@ -159,8 +160,10 @@ impl Layout {
 /// What the caps say of every frame in a stream.
 #[derive(Debug, Clone)]
 pub struct Shape {
+    /// For a Bayer stream, of the grey frame that has its bytes.
     pub info: VideoInfo,
     pub layout: Layout,
+    pub bayer: Option<Bayer>,
 }
 
 /// One buffer's frame, checked against the buffer.
@@ -185,7 +188,7 @@ fn clipped((x, y, width, height): (u32, u32, u32, u32), size: [u32; 2]) -> Resul
 
 impl Shape {
     pub fn new(info: VideoInfo) -> Result<Self, Refusal> {
-        Ok(Shape { layout: Layout::of(&info)?, info })
+        Ok(Shape { layout: Layout::of(&info)?, info, bayer: None })
     }
 
     pub fn from_caps(caps: &gst::CapsRef) -> Result<Self, Refusal> {
@@ -194,8 +197,13 @@ impl Shape {
         if let Some((width, height)) = side("width").zip(side("height")) {
             check_size(width as u32, height as u32)?;
         }
-        match colorimetry::video_info(caps) {
-            Some(info) => Self::new(info),
+        let bayer = Bayer::from_caps(caps)?;
+        let info = match bayer {
+            Some(bayer) => bayer.video_info(caps),
+            None => colorimetry::video_info(drm::plain(caps).as_deref().unwrap_or(caps)),
+        };
+        match info {
+            Some(info) => Ok(Shape { bayer, ..Self::new(info)? }),
             None => refuse!("the caps do not describe raw video: {caps}"),
         }
     }
@@ -206,7 +214,8 @@ impl Shape {
 
     /// Finds the frame in `buffer`, by its metas where it has them.
     pub fn locate(&self, buffer: &gst::BufferRef) -> Result<Located, Refusal> {
-        let meta = buffer.meta::<gst_video::VideoMeta>();
+        // GStreamer takes Bayer for an encoded format, whose meta has no planes.
+        let meta = buffer.meta::<gst_video::VideoMeta>().filter(|meta| self.bayer.is_none() || meta.n_planes() > 0);
         let held = meta.as_ref().map_or(self.size(), |meta| [meta.width(), meta.height()]);
         let crop = buffer.meta::<gst_video::VideoCropMeta>().map(|crop| clipped(crop.rect(), held)).transpose()?;
         let size = if crop.is_some() { held } else { self.size() };
@@ -215,10 +224,11 @@ impl Shape {
         }
 
         let other = (size != self.size()).then(|| resized(&self.info, size).and_then(Shape::new)).transpose()?;
-        let Shape { info, layout } = other.as_ref().unwrap_or(self);
+        let Shape { info, layout, .. } = other.as_ref().unwrap_or(self);
         let mut layout = layout.clone();
         if let Some(meta) = &meta {
-            if meta.format() != info.format() || meta.n_planes() != info.n_planes() {
+            let named_elsewhere = || self.bayer.is_some() || meta.format().to_string() == drm::FORMAT;
+            if (meta.format() != info.format() && !named_elsewhere()) || meta.n_planes() != info.n_planes() {
                 refuse!(
                     "the GstVideoMeta is for {} in {} planes, but the caps are for {}",
                     meta.format(),
@@ -242,6 +252,9 @@ impl Shape {
                     );
                 }
             }
+        } else if let (Some(_), [plane]) = (self.bayer, &mut layout.planes[..]) {
+            let stride = bayer::stride_by_size(buffer.size(), plane.row_bytes, plane.rows);
+            plane.stride = stride.map_or(plane.stride, |stride| stride as isize);
         }
         layout.check(buffer.size(), if meta.is_some() { "its GstVideoMeta" } else { "the caps" })?;
         Ok(Located { layout, size, crop })

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MPL-2.0
 //! What a picture is: formats, layouts, colour, light and tensors.
 
+pub mod bayer;
 pub mod colorimetry;
 pub mod colour;
+pub mod drm;
 pub mod format;
 pub mod layout;
 pub mod light;

@@ -103,16 +103,30 @@ API Result cuModuleLoadDataEx(Handle *out, const char *ptx, u32, void *, void **
 struct Link : Object {
   static constexpr auto NOUN = "link";
   std::string image;
+  char *log = nullptr;
+  u64 log_size = 0;
 };
 
-API Result cuLinkCreate_v2(u32, void *, void **, Handle *out) {
-  return call("cuLinkCreate", WORK, [&] { deref(out) = create<Link>("module", current_handle())->handle; });
+API Result cuLinkCreate_v2(u32 count, const u32 *options, void **values, Handle *out) {
+  constexpr u32 ERROR_LOG_BUFFER = 5, ERROR_LOG_BUFFER_SIZE_BYTES = 6;
+  return call("cuLinkCreate", WORK, [&] {
+    auto link = create<Link>("module", current_handle());
+    for (u32 i = 0; i < count; i++) {
+      if (options[i] == ERROR_LOG_BUFFER) link->log = static_cast<char *>(values[i]);
+      if (options[i] == ERROR_LOG_BUFFER_SIZE_BYTES) link->log_size = u64(values[i]);
+    }
+    deref(out) = link->handle;
+  });
 }
 
 API Result cuLinkAddData_v2(Handle link, u32 type, const char *data, u64 size, const char *, u32, void *, void **) {
   return call("cuLinkAddData", WORK, [&] {
     require(type == 1 && data && size && !data[size - 1], "the input must be PTX that ends in a zero");
-    get<Link>(link)->image = data;
+    auto own = get<Link>(link);
+    own->image = data;
+    if (strstr(data, ".version") && static_cast<u8>(*data) < 128) return;
+    if (own->log) snprintf(own->log, own->log_size, "ptxas application ptx input, line 1; fatal   : Missing .version directive");
+    throw INVALID_PTX;
   });
 }
 
@@ -138,6 +152,14 @@ API Result cuModuleGetFunction(Handle *out, Handle module, const char *name) {
   return call(__func__, WORK, [&] {
     if (strcmp(module_of_current(module)->kernel->name, &deref(name))) throw NOT_FOUND;
     deref(out) = module + FUNCTION_OFFSET;
+  });
+}
+
+API Result cuFuncGetParamInfo(Handle function, u64 index, u64 *offset, u64 *size) {
+  return call(__func__, WORK, [&] {
+    if (index) throw INVALID_VALUE;
+    deref(offset) = 0;
+    deref(size) = module_of_current(function - FUNCTION_OFFSET)->kernel->params_size;
   });
 }
 

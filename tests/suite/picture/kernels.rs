@@ -39,9 +39,13 @@ fn on_both_kernels(case: &Case, rng: &mut fastrand::Rng, tally: &mut Tally) {
     if stat(&convert, "direct") + stat(&convert, "separable") < 2 {
         return;
     }
-    // Nothing but `direct` writes v210.
+    // Nothing but `direct` writes three samples to a word.
     let general_ran = stat(&convert, "separable") == 2 && stat(&convert, "specialised") == 0;
-    tally.require(general_ran || general.info.name() == "v210", case, "the general kernel did not run");
+    tally.require(
+        general_ran || ["v210", "GRAY10_LE32"].contains(&general.info.name()),
+        case,
+        "the general kernel did not run",
+    );
 
     let mut output = None;
     support::repeat_until(&format!("a kernel for {case}"), || {

@@ -62,7 +62,7 @@ pub struct Complaint {
 
 impl Complaint {
     /// Whether it starts with its element's name and has all these words.
-    fn says(&self, words: &[&str]) -> bool {
+    pub fn says(&self, words: &[&str]) -> bool {
         let text = self.error.message();
         text.starts_with(&format!("{} could not ", self.element)) && words.iter().all(|word| text.contains(word))
     }
@@ -122,7 +122,7 @@ impl Run {
     }
 
     /// Plays until the end or an error.
-    fn play(&self) {
+    pub fn play(&self) {
         if self.pipeline.set_state(gst::State::Playing).is_ok() {
             self.outcome.wait("the end or an error", |outcome| outcome.ended || !outcome.errors.is_empty());
         }
@@ -140,7 +140,7 @@ impl Run {
     }
 
     /// Goes to NULL, and returns the errors.
-    fn finish(self) -> Vec<Complaint> {
+    pub fn finish(self) -> Vec<Complaint> {
         self.stop(gst::State::Null);
         self.errors()
     }

@@ -16,6 +16,9 @@ pub fn row_bytes(info: &VideoInfo, plane: usize) -> usize {
     if info.format() == VideoFormat::V210 {
         return info.width().div_ceil(6) as usize * 16;
     }
+    if info.format() == VideoFormat::Gray10Le32 {
+        return info.width().div_ceil(3) as usize * 4;
+    }
     components(info, plane)
         .map(|c| info.comp_width(c) as usize * info.comp_pstride(c) as usize)
         .max()

@@ -26,20 +26,6 @@ fn buffers_pass_through_when_both_sides_agree() {
 }
 
 #[test]
-fn dmabuf_caps_are_refused() {
-    support::init();
-    let host = caps::host("NV12", 64, 48);
-    for fields in ["", "format=DMA_DRM,drm-format=NV12:0x0300000000606014"] {
-        let mut dmabuf = caps::with(&host, fields);
-        dmabuf.make_mut().set_features_simple(Some(gst::CapsFeatures::new(["memory:DMABuf"])));
-        let mut chain = Chain::new("rscudaupload", &dmabuf, &gst::Caps::new_any());
-        assert!(!chain.harness.srcpad().unwrap().peer_query_accept_caps(&dmabuf));
-        assert_eq!(chain.harness.push(gst::Buffer::with_size(4608).unwrap()), Err(gst::FlowError::NotNegotiated));
-        assert_eq!(chain.harness.buffers_received(), 0);
-    }
-}
-
-#[test]
 fn offered_caps_lie_within_the_filter_and_lose_the_texture_target() {
     support::init();
     let filter: gst::Caps = "video/x-raw(memory:CUDAMemory),format={RGBA,NV12},width=[16,64];\

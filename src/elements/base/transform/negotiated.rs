@@ -74,7 +74,7 @@ impl Negotiated<'_> {
 
     /// Copies a frame, with its metas, into a buffer of `kind`.
     pub fn transfer(&mut self, buffer: &gst::Buffer, part: &Part, kind: Kind) -> Result<gst::Buffer> {
-        let source = self.queue.reach(buffer, &part.layout, self.input.memory != Memory::System)?;
+        let source = self.queue.reach(buffer, &part.layout, matches!(self.input.memory, Memory::Cuda | Memory::Gl))?;
         let (mut output, target) = self.acquire(kind, part.size)?;
         self.queue.copy(&source, &target)?;
         self.copy_metas(buffer, part, output.make_mut())?;

@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: MPL-2.0
+
+use std::path::PathBuf;
+
+use gst::glib::{self, ParamSpecBoolean, ParamSpecString};
+use gst::prelude::*;
+use gst::subclass::prelude::*;
+use gst_base::subclass::prelude::*;
+use parking_lot::Mutex;
+
+use crate::elements::base::{
+    Negotiated, PadFormat, Transform, TransformImpl, metadata, numbers, pad_templates, properties, transform,
+};
+use crate::memory::{self, Frame, Kind, Residence};
+use crate::negotiation::caps::{self, Memory};
+use crate::runtime::{MAX_PARAMETERS, Queue, UserKernel};
+use crate::video::numbers::padded;
+use crate::video::refuse;
+
+#[derive(Clone)]
+struct Settings {
+    location: Option<String>,
+    function: Option<String>,
+    parameters: Vec<f64>,
+    in_place: bool,
+    /// The kernel has to be loaded again.
+    stale: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Settings { location: None, function: None, parameters: Vec::new(), in_place: true, stale: true }
+    }
+}
+
+#[derive(Default)]
+pub struct Kernel {
+    settings: Mutex<Settings>,
+    kernel: Mutex<Option<UserKernel>>,
+}
+
+impl Kernel {
+    /// The settings for one frame, with their kernel loaded.
+    fn settle(&self, queue: &Queue, kernel: &mut Option<UserKernel>) -> memory::Result<Settings> {
+        let settings = {
+            let mut own = self.settings.lock();
+            Settings { stale: std::mem::take(&mut own.stale), ..own.clone() }
+        };
+        kernel.take_if(|_| settings.stale);
+        padded::<MAX_PARAMETERS>("parameters", &settings.parameters, 0..=MAX_PARAMETERS)?;
+        if kernel.is_none() {
+            let Some(path) = settings.location.as_ref().map(PathBuf::from) else { refuse!("location is not set") };
+            let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+            *kernel = Some(UserKernel::load(&queue.gpu.context, &path, settings.function.as_deref().unwrap_or(&stem))?);
+        }
+        Ok(settings)
+    }
+}
+
+/// Whether nobody else can see a frame change, and whoever reads it next knows our fences.
+fn is_ours(buffer: &gst::Buffer, frame: &Frame, queue: &Queue) -> bool {
+    buffer.is_writable()
+        && buffer.is_all_memory_writable()
+        && !frame.is_lent()
+        && matches!(frame.residence(), Residence::Device(context) if context.is(&queue.gpu.context))
+}
+
+#[glib::object_subclass]
+impl ObjectSubclass for Kernel {
+    const NAME: &'static str = "GstRsCudaKernel";
+    type Type = super::Kernel;
+    type ParentType = Transform;
+}
+
+impl ObjectImpl for Kernel {
+    properties!([
+        ParamSpecString::builder("location")
+            .nick("Location")
+            .blurb("A PTX, cubin or fatbin file. It is code, and is trusted as such")
+            .mutable_playing()
+            .build(),
+        ParamSpecString::builder("function")
+            .nick("Function")
+            .blurb("The kernel's name. Unless it is set, that is the file's name without its extension")
+            .mutable_playing()
+            .build(),
+        numbers::property("parameters", "Parameters", "Up to 63 numbers, which the kernel gets as floats"),
+        ParamSpecBoolean::builder("in-place")
+            .nick("In place")
+            .blurb("The kernel's input and output are one frame. Turn this off if it reads neighbouring pixels")
+            .default_value(true)
+            .mutable_playing()
+            .build(),
+    ]);
+
+    fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
+        let mut settings = self.settings.lock();
+        match spec.name() {
+            "location" => (settings.location, settings.stale) = (value.get().unwrap_or(None), true),
+            "function" => (settings.function, settings.stale) = (value.get().unwrap_or(None), true),
+            "parameters" => settings.parameters = numbers::read(value),
+            _ => settings.in_place = value.get().unwrap_or(true),
+        }
+    }
+
+    fn property(&self, _: usize, spec: &glib::ParamSpec) -> glib::Value {
+        let settings = self.settings.lock();
+        match spec.name() {
+            "location" => settings.location.to_value(),
+            "function" => settings.function.to_value(),
+            "parameters" => numbers::value(&settings.parameters),
+            _ => settings.in_place.into(),
+        }
+    }
+}
+
+impl GstObjectImpl for Kernel {}
+
+impl ElementImpl for Kernel {
+    metadata!("CUDA kernel", "Filter/Effect/Video/Hardware", "Runs your own CUDA kernel on each frame");
+
+    pad_templates!(caps::templates(&caps::any_frame(&[Memory::Cuda]), &caps::any_frame(&[Memory::Cuda])));
+}
+
+impl BaseTransformImpl for Kernel {
+    transform::methods!();
+
+    fn stop(&self) -> Result<(), gst::ErrorMessage> {
+        drop(self.kernel.lock().take());
+        self.parent_stop()
+    }
+}
+
+impl TransformImpl for Kernel {
+    const OPERATION: &'static str = "run its kernel";
+
+    fn begin(&self, queue: &mut Queue) -> memory::Result<()> {
+        self.settle(queue, &mut self.kernel.lock()).map(drop)
+    }
+
+    fn configure(&self, _: &PadFormat, _: &PadFormat) -> memory::Result<bool> {
+        Ok(false)
+    }
+
+    fn takes_crops(&self, _: bool) -> bool {
+        true
+    }
+
+    fn process(&self, negotiated: &mut Negotiated, buffer: gst::Buffer) -> memory::Result<Option<gst::Buffer>> {
+        let mut kernel = self.kernel.lock();
+        let Settings { parameters, in_place, .. } = self.settle(negotiated.queue, &mut kernel)?;
+        let kernel = kernel.as_ref().ok_or(gst::FlowError::Flushing)?;
+        let (part, pts) = (negotiated.part(&buffer, false)?, buffer.pts());
+        let run = |queue: &mut Queue, frames: [&Frame; 2]| kernel.run(queue, frames, part.size, pts, &parameters);
+
+        let own = Frame::in_place(&buffer, &part.layout, &negotiated.queue.gpu)?;
+        if let Some(frame) =
+            own.filter(|frame| in_place && part.window.is_none() && is_ours(&buffer, frame, negotiated.queue))
+        {
+            run(negotiated.queue, [&frame, &frame])?;
+            return Ok(Some(buffer));
+        }
+        let source = negotiated.queue.on_device(&buffer, &part.layout)?;
+        let (mut output, target) = negotiated.acquire(Kind::Device, part.size)?;
+        if in_place {
+            negotiated.queue.copy(&source, &target)?;
+        }
+        run(negotiated.queue, [if in_place { &target } else { &source }, &target])?;
+        negotiated.copy_metas(&buffer, &part, output.make_mut())?;
+        Ok(Some(output))
+    }
+}
