@@ -57,7 +57,7 @@ template <class Real> DEVICE Real lanczos(Real x) {
 
 template <class Real> DEVICE float weight_in(u32 method, const Axis &axis, const Support &support, Real t) {
   const Real lead = (Real)support.lead * (Real(1) / ONE), scale = (Real)axis.scale[0] + axis.scale[1];
-  const float overlap = minimum(minimum(lead + t, axis.width + (1 - t) - lead), minimum(axis.width, 1));
+  const float overlap = minimum(minimum(lead + t, axis.width + (1 - t - lead)), minimum(axis.width, 1));
   const Real reach = method == BILINEAR ? 1 : method == LANCZOS ? 3 : 2, x = magnitude(fused(lead, scale, fused(t, scale, -reach)));
   return !as_bits(axis.scale[0]) || method == NEAREST || method == AREA ? maximum(overlap, 0)
          : method == BILINEAR                                           ? maximum(1 - x, 0)
