@@ -180,6 +180,12 @@ impl AggregatorImpl for Tensor {
         self.configure(slots).inspect_err(|error| self.device.stats.failed("negotiate", error)).is_ok()
     }
 
+    /// A batch that was under way when a seek began has left its time in the new segment.
+    fn flush(&self) -> Result<gst::FlowSuccess, gst::FlowError> {
+        self.obj().set_position(gst::ClockTime::NONE);
+        self.parent_flush()
+    }
+
     fn clip(&self, pad: &AggregatorPad, buffer: gst::Buffer) -> Option<gst::Buffer> {
         (!timing::is_clipped(pad, &buffer)).then_some(buffer)
     }
