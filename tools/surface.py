@@ -106,7 +106,7 @@ def signature_words(function):
 def python():
     """The signatures are all in the package's Python files, so its native module need not be built."""
     sys.path.insert(0, str(ROOT / "bindings/python"))
-    sys.modules["gstcuda._native"] = mock.MagicMock(Error=RuntimeError)
+    sys.modules["gstcuda._native"] = mock.MagicMock(Error=type("Error", (), {}))
     import gstcuda
 
     yield "python gstcuda", " ".join(gstcuda.__all__)

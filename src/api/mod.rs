@@ -7,6 +7,7 @@
 mod c;
 mod context;
 mod copies;
+mod device_copy;
 pub mod external;
 mod frame;
 mod hold;
@@ -18,6 +19,8 @@ use gst::glib;
 pub use context::Context;
 #[doc(hidden)]
 pub use copies::library_in_use;
+#[doc(hidden)]
+pub use device_copy::DeviceCopy;
 pub use frame::{Frame, Plane};
 
 use crate::memory::{self, Error};

@@ -92,4 +92,46 @@ impl Stream {
         // SAFETY: the caller's promise.
         self.context.with(|| unsafe { call!(cuMemcpy2DAsync_v2(&raw const copy, self.raw.0)) })
     }
+
+    /// Queues one copy of `planes` planes, within a context. On each side, one plane starts the given number of
+    /// rows after the one before.
+    ///
+    /// # Safety
+    /// As for [`Stream::copy`], for each plane.
+    pub unsafe fn copy_planes(
+        &self,
+        (from, from_spacing): (Rows, usize),
+        (to, to_spacing): (Rows, usize),
+        [row_bytes, rows, planes]: [usize; 3],
+    ) -> Result<()> {
+        let copy = sys::CUDA_MEMCPY3D {
+            srcXInBytes: 0,
+            srcY: 0,
+            srcZ: 0,
+            srcLOD: 0,
+            srcMemoryType: from.kind(),
+            srcHost: from.address as _,
+            srcDevice: from.address,
+            srcArray: null_mut(),
+            reserved0: null_mut(),
+            srcPitch: from.pitch,
+            srcHeight: from_spacing,
+            dstXInBytes: 0,
+            dstY: 0,
+            dstZ: 0,
+            dstLOD: 0,
+            dstMemoryType: to.kind(),
+            dstHost: to.address as _,
+            dstDevice: to.address,
+            dstArray: null_mut(),
+            reserved1: null_mut(),
+            dstPitch: to.pitch,
+            dstHeight: to_spacing,
+            WidthInBytes: row_bytes,
+            Height: rows,
+            Depth: planes,
+        };
+        // SAFETY: the caller's promise.
+        self.context.with(|| unsafe { call!(cuMemcpy3DAsync_v2(&raw const copy, self.raw.0)) })
+    }
 }

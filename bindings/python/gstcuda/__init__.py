@@ -6,11 +6,11 @@
 """
 
 from . import _native
-from ._frame import Frame, Plane, Rect, Slot
+from ._frame import Frame, Plane, Rect, Region, Slot
 from ._native import Error
-from ._pipeline import Pipeline
+from ._pipeline import Pipeline, Source
 
-__all__ = ["Error", "Frame", "Pipeline", "Plane", "Rect", "Slot", "register"]
+__all__ = ["Error", "Frame", "Pipeline", "Plane", "Rect", "Region", "Slot", "Source", "register"]
 
 
 def register() -> None:

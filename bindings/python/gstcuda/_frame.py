@@ -1,14 +1,15 @@
 # SPDX-License-Identifier: MPL-2.0
 """Frames, and their side of the DLPack protocol."""
 
+from __future__ import annotations
+
 import sys
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from . import _native
+from ._dlpack import CUDA, DEFAULT_STREAM
 
-_CUDA = 2
-_DEFAULT_STREAM = 1
 _NO_ORDERING = -1
 
 
@@ -19,6 +20,18 @@ class Rect(NamedTuple):
     y: int
     width: int
     height: int
+
+
+class Region(NamedTuple):
+    """A box, in the frame's pixels. Those of a pulled frame are whole numbers."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+    label: str | None = None
+    confidence: float | None = None
+    track: int | None = None
 
 
 @dataclass(frozen=True)
@@ -61,7 +74,7 @@ class _Exporter:
         return self._view().dtype
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _CUDA, self._view().device
+        return CUDA, self._view().device
 
     def __dlpack__(
         self,
@@ -72,14 +85,17 @@ class _Exporter:
         copy: bool | None = None,
     ) -> object:
         view = self._view()
-        if copy:
-            raise BufferError("a frame is only shared: copy the tensor after importing it")
-        if dl_device is not None and tuple(dl_device) != (_CUDA, view.device):
+        if dl_device is not None and tuple(dl_device) != (CUDA, view.device):
             raise BufferError(f"the frame is on CUDA device {view.device}, not on the DLPack device {dl_device}")
+        if copy:
+            view = view.dense()
         if stream == _NO_ORDERING:
             return view.export(None, None)
-        stream = stream or _DEFAULT_STREAM
-        return view.export(stream, _stream_owner() if stream > _DEFAULT_STREAM else None)
+        stream = stream or DEFAULT_STREAM
+        return view.export(stream, _stream_owner() if stream > DEFAULT_STREAM else None)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a frame cannot leave its process: send a copy, such as torch.from_dlpack(frame).clone()")
 
 
 class Plane(_Exporter):
@@ -136,6 +152,15 @@ class Frame(_Exporter):
     def slots(self) -> tuple[Slot, ...]:
         """What each slot of a `cudatensor` batch holds. Empty for a video frame."""
         return tuple(map(_slot, self._sample.slots))
+
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        """The frame's regions of interest."""
+        return tuple(map(Region._make, self._sample.regions))
+
+    def dense(self) -> Frame:
+        """A copy with no row padding, which holds none of the pipeline's memory."""
+        return Frame(self._sample.dense())
 
     def __repr__(self) -> str:
         return f"<gstcuda.Frame pts={self.pts} {self.caps}>"

@@ -4,11 +4,15 @@
 from __future__ import annotations
 
 import atexit
+import importlib
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
-from . import _native
-from ._frame import Frame
+from . import _dlpack, _native
+from ._frame import Frame, Region
+
+_native.Error.source = None
 
 _running: weakref.WeakSet[Pipeline] = weakref.WeakSet()
 
@@ -20,33 +24,84 @@ def _close_all() -> None:
         pipeline.close()
 
 
+class Source(NamedTuple):
+    """What `Pipeline.add` added: the name of its first element, and that of the pad that it feeds."""
+
+    name: str
+    pad: str
+
+
+def _text(value: object) -> str:
+    """A value as a launch line has it."""
+    plain = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(plain, list | tuple):
+        return "<" + ",".join(_quoted(item) if isinstance(item, str) else _text(item) for item in plain) + ">"
+    if plain is None:
+        raise TypeError("a property cannot be set to None")
+    return str(int(plain) if isinstance(plain, float) and plain.is_integer() else plain)
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def _plain(region: Iterable[Any]) -> Region:
+    """A detector's numbers may be tensors, whose code must not run under the native module."""
+    x, y, width, height, label, confidence, track = Region(*region)
+    return Region(
+        float(x),
+        float(y),
+        float(width),
+        float(height),
+        label,
+        None if confidence is None else float(confidence),
+        None if track is None else int(track),
+    )
+
+
 class Pipeline:
     """Plays a `gst-launch-1.0` description in the primary context of a CUDA device.
 
-    An output that is left unlinked gets an `appsink`. Any thread may call any method. A method that
+    Each output that is left unlinked gets an `appsink`. Any thread may call any method. A method that
     waits raises `Error` for an error on the bus, and `TimeoutError` after `timeout` seconds.
+    If one source of a batch or wall fails, `pull` or `wait` raises that once, and the others go on.
     """
 
     def __init__(self, description: str, *, device: int = 0) -> None:
         self._pipeline = _native.Pipeline(description, device)
         _running.add(self)
 
-    def pull(self, *, sink: str | None = None, timeout: float | None = None) -> Frame | None:
-        """The next frame, or None at the end. `sink` names one of several `appsink` elements."""
-        sample = self._pipeline.pull(sink, timeout)
-        return None if sample is None else Frame(sample)
+    def pull(self, *, sink: str | None = None, timeout: float | None = None) -> Frame | bytes | None:
+        """The next frame, or the bytes of the next encoded buffer, or None at the end.
 
-    def __iter__(self) -> Iterator[Frame]:
+        Of several outputs, `sink` names an `appsink`, or the element whose output was left unlinked.
+        """
+        output = self._pipeline.pull(sink, timeout)
+        return Frame(output) if isinstance(output, _native.Sample) else output
+
+    def __iter__(self) -> Iterator[Frame | bytes]:
         return iter(self.pull, None)
 
     def push(
-        self, *planes: object, source: str | None = None, pts: int | None = None, timeout: float | None = None
+        self,
+        *planes: object,
+        source: str | None = None,
+        pts: int | None = None,
+        regions: Iterable[Region] | None = None,
+        timeout: float | None = None,
     ) -> None:
-        """Hand `appsrc` a frame: one DLPack tensor, or one for each plane. `source` names one of several.
+        """Hand `appsrc` a pulled frame, or a DLPack tensor, or one for each plane. `source` names one of several.
 
-        Nothing is copied, so the tensors must not be changed afterwards. They may be dropped at once.
+        What is on the GPU is not copied, so it must not be changed afterwards. It may be dropped at once.
+        Floats run from 0 to 1. `regions` replace those of a pulled frame.
         """
-        self._pipeline.push(planes, source, pts, timeout)
+        boxes, device = None if regions is None else list(map(_plain, regions)), self._pipeline.device
+        if len(planes) == 1 and isinstance(planes[0], Frame):
+            _dlpack.is_on_host(planes[0].planes[0], device)
+            self._pipeline.push(planes[0]._sample, source, pts, boxes, timeout)
+        else:
+            tensors = _dlpack.capsules(planes, device, self._pipeline.codes(source))
+            self._pipeline.push(tensors, source, pts, boxes, timeout)
 
     def end(self) -> None:
         """Say that nothing more will be pushed."""
@@ -55,6 +110,46 @@ class Pipeline:
     def wait(self, *, timeout: float | None = None) -> None:
         """Wait until every sink has reached the end of its stream."""
         self._pipeline.wait(timeout)
+
+    def seek(self, ns: int, *, timeout: float | None = None) -> None:
+        """Make the next pull give the frame that is shown at this time, in nanoseconds as `Frame.pts` is."""
+        self._pipeline.seek(int(ns), timeout)
+
+    @property
+    def duration(self) -> int | None:
+        """The length of the longest source in nanoseconds, or None if none has one. It waits for the first frame."""
+        return self._pipeline.duration
+
+    @property
+    def position(self) -> int:
+        """The timestamp of the frame that was last pulled, or the time that was sought since."""
+        return self._pipeline.position
+
+    def set(self, element: str, name: str, value: object) -> None:
+        """Set a property of the element with this name. A pad's is named as in `sink_0::xpos`."""
+        self._pipeline.set(element, name, _text(value))
+
+    def get(self, element: str, name: str) -> Any:
+        """Read a property. An enum gives its nick, an array a list and a structure a dictionary."""
+        return self._pipeline.get(element, name)
+
+    def add(self, description: str, *, to: str) -> Source:
+        """Start a source, and link its output to a new pad of the batch or wall that is called `to`."""
+        return Source(*self._pipeline.add(description, to))
+
+    def remove(self, source: Source | str) -> None:
+        """Stop a source of a batch or wall, and release its pad. The name of any of its elements will do."""
+        self._pipeline.remove(source if isinstance(source, str) else source.name)
+
+    @property
+    def gst(self) -> Any:
+        """The `Gst.Pipeline`, which needs PyGObject. From then on its bus keeps messages until they are read."""
+        importlib.import_module("gi").require_version("Gst", "1.0")
+        gst = importlib.import_module("gi.repository.Gst")
+        gst.init([])
+        bus = gst.Bus()
+        self._pipeline.introduce(bus.__gpointer__)
+        return bus.pop().src
 
     def stats(self, element: str) -> dict[str, int]:
         """The counters in the `stats` property of the element with this name."""

@@ -98,6 +98,15 @@ pub fn forms(caps: &gst::CapsRef) -> PyResult<Vec<Option<Form>>> {
     Ok((0..info.n_planes()).map(|plane| video_form(&info, plane)).collect())
 }
 
+/// How a float from 0 to 1 is stored: the name of the type, the largest code, and the value of one step.
+/// `None` if the caps take floats as they are, or no numbers at all.
+pub fn codes(caps: &gst::CapsRef) -> Option<(String, u32, u32)> {
+    let data_type = forms(caps).ok()?.swap_remove(0)?.data_type;
+    let format = VideoInfo::from_caps(caps).ok().map(|info| info.format_info());
+    let (depth, shift) = format.map_or((8, 0), |format| (format.depth()[0], format.shift()[0]));
+    (data_type == unsigned(data_type.bits)).then(|| (data_type.to_string(), (1 << depth) - 1, 1 << shift))
+}
+
 /// A plane with no form, or with rows that split its numbers, is shown as rows of bytes.
 pub fn of_plane(plane: &Plane, form: Option<Form>) -> Array {
     let fits = |form: &Form| (plane.address as i64 | plane.stride as i64) % form.data_type.bytes() == 0;
@@ -161,7 +170,9 @@ impl Array {
             )));
         }
         let stride = self.strides.first().map_or(0, |stride| stride.saturating_mul(self.data_type.bytes()));
-        Ok(Plane { address: self.address, stride: stride as usize, row_bytes: 0, rows: 0 })
+        let rows = if form.pitched { self.shape[0] } else { 1 };
+        let row_bytes = self.shape.iter().product::<i64>() / rows * self.data_type.bytes();
+        Ok(Plane { address: self.address, stride: stride as usize, row_bytes: row_bytes as usize, rows: rows as usize })
     }
 }
 

@@ -4,16 +4,13 @@
 use std::ffi::{CStr, c_void};
 use std::ptr::NonNull;
 
-use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::IntoPyDict;
 
 use crate::array::{Array, DataType, dense_strides};
 
 const FRESH: &CStr = c"dltensor";
 const USED: &CStr = c"used_dltensor";
-const CPU: i32 = 1;
 const CUDA: i32 = 2;
 /// `CU_STREAM_LEGACY`.
 pub const DEFAULT_STREAM: usize = 1;
@@ -86,24 +83,9 @@ impl Drop for Owned {
     }
 }
 
-/// Takes a tensor on `device`, and has its producer make it ready on the default stream.
-pub fn import(tensor: &Bound<PyAny>, device: u32) -> PyResult<(Array, Owned)> {
-    let py = tensor.py();
-    if !tensor.hasattr("__dlpack__")? {
-        return Err(PyTypeError::new_err(format!("a {} is not a DLPack tensor", tensor.get_type().name()?)));
-    }
-    let place = match tensor.call_method0("__dlpack_device__")?.extract::<(i32, i32)>()? {
-        (CUDA, id) if id == device as i32 => None,
-        (CUDA, id) => Some(format!("CUDA device {id}")),
-        (CPU, _) => Some("the CPU".into()),
-        (kind, _) => Some(format!("a device of DLPack type {kind}")),
-    };
-    if let Some(place) = place {
-        return Err(PyValueError::new_err(format!(
-            "the tensor is on {place}, but the pipeline is on CUDA device {device}"
-        )));
-    }
-    let capsule = tensor.call_method("__dlpack__", (), Some(&[("stream", DEFAULT_STREAM)].into_py_dict(py)?))?;
+/// Takes the tensor in a capsule over.
+pub fn import(capsule: &Bound<PyAny>) -> PyResult<(Array, Owned)> {
+    let py = capsule.py();
     // SAFETY: a capsule of this name holds a managed tensor, and renaming it makes that ours.
     unsafe {
         let pointer = ffi::PyCapsule_GetPointer(capsule.as_ptr(), FRESH.as_ptr());

@@ -1,11 +1,19 @@
 // SPDX-License-Identifier: MPL-2.0
 //! `gstcuda._native`, under the typed classes of the `gstcuda` package.
 
+mod appsink;
+mod appsrc;
 mod array;
+mod description;
 mod dlpack;
+mod fork;
 mod pipeline;
 mod plugin;
+mod property;
+mod region;
+mod running;
 mod sample;
+mod source;
 
 use gst::glib;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
@@ -15,7 +23,11 @@ pyo3::create_exception!(gstcuda, Error, PyRuntimeError, "A failure of a pipeline
 
 fn raised(error: glib::Error) -> PyErr {
     let text = error.message().to_owned();
-    if error.matches(gst::StreamError::Format) { PyValueError::new_err(text) } else { Error::new_err(text) }
+    if error.matches(gst::StreamError::Format) { invalid(text) } else { Error::new_err(fork::explained(text)) }
+}
+
+fn invalid(error: impl ToString) -> PyErr {
+    PyValueError::new_err(error.to_string())
 }
 
 #[pyfunction]

@@ -1,181 +1,88 @@
 // SPDX-License-Identifier: MPL-2.0
-//! A running pipeline. Every wait is short and without the GIL, so that signals get their turn.
+//! A pipeline's methods. Every wait is short and without the GIL, so that signals get their turn.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use gst::glib::translate::from_glib_none;
 use gst::prelude::*;
-use gst_app::{AppSink, AppSrc};
-use pyo3::exceptions::{PyTimeoutError, PyValueError};
+use parking_lot::Mutex;
+use pyo3::exceptions::PyTimeoutError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::sample::{Sample, to_dict};
-use crate::{Error, array, dlpack, plugin};
+use crate::appsink::{Output, Sink};
+use crate::appsrc::{Entry, Input};
+use crate::fork::{self, ProcessLocal};
+use crate::property::{Property, to_dict, to_python};
+use crate::region::Region;
+use crate::running::Running;
+use crate::sample::Sample;
+use crate::{Error, array, dlpack, invalid};
 
-const CUDA_MEMORY: &str = "memory:CUDAMemory";
-const PULL_SLICE: gst::ClockTime = gst::ClockTime::from_mseconds(20);
 const POLL: Duration = Duration::from_millis(1);
-const SINK_FRAMES: u32 = 2;
-const SOURCE_FRAMES: u64 = 16;
-
-#[derive(Default)]
-struct Outcome {
-    /// The first error, since the later ones are its effects.
-    error: OnceLock<String>,
-    ended: AtomicBool,
-    closed: AtomicBool,
-}
-
-impl Outcome {
-    fn note(&self, message: &gst::Message, pipeline: Option<gst::Pipeline>) {
-        match message.view() {
-            gst::MessageView::Error(error) => {
-                let source = message.src().map(|source| source.name()).unwrap_or_default();
-                let details = error.debug().map(|details| format!("\n{details}")).unwrap_or_default();
-                let _ = self.error.set(format!("{source}: {}{details}", error.error()));
-            }
-            gst::MessageView::Eos(_) => self.ended.store(true, Ordering::Release),
-            gst::MessageView::Latency(_) => {
-                pipeline.inspect(|pipeline| pipeline.call_async(|pipeline| drop(pipeline.recalculate_latency())));
-            }
-            _ => (),
-        }
-    }
-
-    fn check(&self) -> PyResult<()> {
-        self.error.get().map_or(Ok(()), |text| Err(Error::new_err(text.clone())))
-    }
-}
-
-struct Source {
-    element: AppSrc,
-    pushed: AtomicU64,
-}
-
-impl Source {
-    /// Without `pts`, frames follow each other at the caps' rate, unless the element stamps them.
-    fn stamp(&self, caps: &gst::CapsRef, buffer: &mut gst::BufferRef, pts: Option<u64>) {
-        let index = self.pushed.fetch_add(1, Ordering::Relaxed);
-        let rate = caps.structure(0).and_then(|fields| fields.get::<gst::Fraction>("framerate").ok());
-        let start = |index: u64| {
-            let rate = rate.filter(|rate| rate.numer() > 0)?;
-            (gst::ClockTime::SECOND * rate.denom() as u64).mul_div_floor(index, rate.numer() as u64)
-        };
-        let counted = start(index).filter(|_| !self.element.property::<bool>("do-timestamp"));
-        buffer.set_pts(pts.and_then(|pts| gst::ClockTime::try_from(pts).ok()).or(counted));
-        buffer.set_duration(start(index + 1).zip(start(index)).map(|(end, start)| end - start));
-    }
-}
-
-impl AsRef<gst::Object> for Source {
-    fn as_ref(&self) -> &gst::Object {
-        self.element.upcast_ref()
-    }
-}
 
 #[pyclass(frozen, module = "gstcuda._native")]
 pub struct Pipeline {
-    pipeline: gst::Pipeline,
-    sinks: Vec<AppSink>,
-    sources: Vec<Source>,
+    running: ProcessLocal<Arc<Running>>,
+    #[pyo3(get)]
     device: u32,
-    outcome: Arc<Outcome>,
+    /// The timestamp of the last frame that was pulled, or the target of a later seek.
+    position: Mutex<gst::ClockTime>,
 }
 
-fn invalid(error: impl ToString) -> PyErr {
-    PyValueError::new_err(error.to_string())
-}
-
-fn device_caps() -> PyResult<gst::Caps> {
-    format!("video/x-raw({CUDA_MEMORY}); tensor/strided({CUDA_MEMORY})").parse().map_err(invalid)
-}
-
-fn parse(description: &str) -> PyResult<gst::Pipeline> {
-    if description.contains('\0') {
-        return Err(invalid("the description has a null character"));
-    }
-    // Caps at the very end are no syntax until something follows them.
-    let last_word = description.rsplit('!').next().and_then(|link| link.trim_start().split([' ', ',', '=']).next());
-    let tail = if last_word.is_some_and(|word| word.contains('/')) { " ! identity" } else { "" };
-    let element = gst::parse::launch_full(&format!("{description}{tail}"), None, gst::ParseFlags::FATAL_ERRORS)
-        .map_err(invalid)?;
-    let pipeline = element.downcast().or_else(|element| {
-        let pipeline = gst::Pipeline::new();
-        pipeline.add(&element).map(|()| pipeline).map_err(invalid)
-    })?;
-    if let Some(pad) = pipeline.find_unlinked_pad(gst::PadDirection::Src) {
-        if !pad.query_caps(None).can_intersect(device_caps()?.as_ref()) {
-            return Err(invalid(format!(
-                "{} gives nothing in CUDA device memory: put cudaupload after it",
-                pad.path_string()
-            )));
-        }
-        let sink = gst::ElementFactory::make("appsink").property("sync", false).build().map_err(invalid)?;
-        pipeline.add(&sink).map_err(invalid)?;
-        sink.sink_pads().iter().try_for_each(|input| pad.link(input).map(drop)).map_err(invalid)?;
-    }
-    Ok(pipeline)
-}
-
-fn all<T: IsA<gst::Element>>(pipeline: &gst::Pipeline) -> Vec<T> {
-    pipeline.iterate_recurse().into_iter().flatten().filter_map(|element| element.downcast().ok()).collect()
-}
-
-/// The element called `name`, or the only one.
-fn choose<'a, T: AsRef<gst::Object>>(elements: &'a [T], kind: &str, name: Option<&str>) -> PyResult<&'a T> {
-    let names = || elements.iter().map(|element| element.as_ref().name()).collect::<Vec<_>>().join(", ");
-    match (elements, name) {
+/// The element called `name`, or the only one. The first of its names is the one to show.
+fn choose<T>(all: &[Arc<T>], kind: &str, name: Option<&str>, names: fn(&T) -> [String; 2]) -> PyResult<Arc<T>> {
+    let list = || all.iter().map(|one| names(one)[0].clone()).collect::<Vec<_>>().join(", ");
+    match (all, name) {
         ([], _) => Err(invalid(format!("the pipeline has no {kind}"))),
-        ([only], None) => Ok(only),
-        (_, None) => Err(invalid(format!("name one {kind} of these: {}", names()))),
-        (_, Some(name)) => (elements.iter().find(|element| element.as_ref().name() == name))
-            .ok_or_else(|| invalid(format!("no {kind} is called {name}; there are: {}", names()))),
+        ([only], None) => Ok(only.clone()),
+        (_, None) => Err(invalid(format!("name one {kind} of these: {}", list()))),
+        (_, Some(name)) => (all.iter().find(|one| names(one).iter().any(|own| own == name)).cloned())
+            .ok_or_else(|| invalid(format!("no {kind} is called {name}; there are: {}", list()))),
     }
+}
+
+fn time(ns: i128) -> PyResult<gst::ClockTime> {
+    let time = i64::try_from(ns).ok().and_then(|ns| u64::try_from(ns).ok()).map(gst::ClockTime::from_nseconds);
+    time.ok_or_else(|| invalid(format!("{ns} is not a time in nanoseconds, from 0")))
 }
 
 impl Pipeline {
-    fn start(description: &str, device: u32) -> PyResult<Self> {
-        let plugin = plugin::get()?;
-        let pipeline = parse(description)?;
-        pipeline.set_context(&plugin.primary(device)?);
-        let (sinks, sources) = (all::<AppSink>(&pipeline), all::<AppSrc>(&pipeline));
-        for sink in &sinks {
-            sink.set_property("enable-last-sample", false);
-            sink.set_max_buffers(if sink.max_buffers() == 0 { SINK_FRAMES } else { sink.max_buffers() });
-            sink.set_caps(Some(&sink.caps().map_or_else(device_caps, Ok)?));
-        }
-        for source in &sources {
-            source.set_format(gst::Format::Time);
-            if let Some(mut caps) = source.caps().filter(|caps| !caps.is_any()) {
-                caps.make_mut().set_features_simple(Some(gst::CapsFeatures::new([CUDA_MEMORY])));
-                source.set_caps(Some(&caps));
-            }
-        }
-        let (outcome, weak) = (Arc::<Outcome>::default(), pipeline.downgrade());
-        let noted = outcome.clone();
-        pipeline.bus().ok_or_else(|| invalid("the pipeline has no bus"))?.set_sync_handler(move |_, message| {
-            noted.note(message, weak.upgrade());
-            gst::BusSyncReply::Drop
-        });
-        let sources = sources.into_iter().map(|element| Source { element, pushed: 0.into() }).collect();
-        Ok(Pipeline { pipeline, sinks, sources, device, outcome })
+    fn running(&self) -> PyResult<&Arc<Running>> {
+        fork::check().map(|()| &*self.running)
+    }
+
+    /// Runs `work` without the GIL, which a streaming thread may need to let go of a pushed tensor.
+    fn detached<T: Send>(&self, py: Python, work: impl FnOnce(&Arc<Running>) -> PyResult<T> + Send) -> PyResult<T> {
+        py.detach(|| work(self.running()?))
+    }
+
+    fn sink(&self, name: Option<&str>) -> PyResult<Arc<Sink>> {
+        choose(&self.running()?.sinks.lock(), "appsink", name, |sink| [sink.name.clone(), sink.element.name().into()])
+    }
+
+    fn entry(&self, name: Option<&str>) -> PyResult<Arc<Entry>> {
+        choose(&self.running()?.entries.lock(), "appsrc", name, |entry| [(); 2].map(|()| entry.element.name().into()))
+    }
+
+    /// Raises the failure of a source, once.
+    fn raise_failure(&self, py: Python) -> PyResult<()> {
+        let Some(failure) = self.running.failures.lock().pop_front() else { return Ok(()) };
+        let error = Error::new_err(failure.text);
+        error.value(py).setattr("source", failure.source)?;
+        Err(error)
     }
 
     /// Repeats `attempt`, which sleeps a little when it has no result.
-    fn until<T: Send>(
-        &self,
-        py: Python,
-        timeout: Option<f64>,
-        attempt: impl Fn() -> PyResult<Option<T>> + Sync,
-    ) -> PyResult<T> {
-        let start = Instant::now();
+    fn until<T>(&self, py: Python, timeout: Option<f64>, attempt: impl Fn() -> PyResult<Option<T>>) -> PyResult<T> {
+        let (start, running) = (Instant::now(), self.running()?);
         loop {
-            if let Some(result) = py.detach(&attempt)? {
+            if let Some(result) = attempt()? {
                 return Ok(result);
             }
-            self.outcome.check()?;
+            running.check()?;
             py.check_signals()?;
             if let Some(seconds) = timeout.filter(|&seconds| start.elapsed().as_secs_f64() >= seconds) {
                 return Err(PyTimeoutError::new_err(format!("the pipeline did not get that far in {seconds} seconds")));
@@ -183,20 +90,35 @@ impl Pipeline {
         }
     }
 
-    fn is_closed(&self) -> bool {
-        self.outcome.closed.load(Ordering::Acquire)
-    }
-
-    /// Sleeps until `condition` holds or the pipeline is closed.
-    fn poll(&self, py: Python, timeout: Option<f64>, condition: impl Fn() -> bool + Sync) -> PyResult<()> {
-        self.until(py, timeout, || {
-            let met = self.is_closed() || condition();
+    /// Whether `condition` holds or the pipeline is closed. If not, it sleeps a little.
+    fn holds(&self, py: Python, condition: impl Fn() -> bool + Sync) -> Option<()> {
+        py.detach(|| {
+            let met = self.running.is_closed() || condition();
             if !met {
                 std::thread::sleep(POLL);
             }
-            Ok(met.then_some(()))
-        })?;
-        self.outcome.check()
+            met.then_some(())
+        })
+    }
+
+    fn poll(&self, py: Python, timeout: Option<f64>, condition: impl Fn() -> bool + Sync) -> PyResult<()> {
+        self.until(py, timeout, || Ok(self.holds(py, &condition)))?;
+        self.running.check()
+    }
+
+    /// The next output, `Some(None)` at the end, or `None` after a short sleep.
+    fn next(&self, sink: &Sink) -> PyResult<Option<Option<Output>>> {
+        let is_gone = || self.running.is_closed() || !sink.element.has_as_ancestor(&self.running.pipeline);
+        match sink.next() {
+            Some(Some(sample)) if !self.running.is_closed() => {
+                let pts = sample.buffer().and_then(|buffer| buffer.pts());
+                pts.inspect(|&pts| *self.position.lock() = pts);
+                Ok(Some(Some(Output::new(&sample)?)))
+            }
+            _ if is_gone() => Ok(Some(None)),
+            Some(_) => self.running.check().map(|()| Some(None)),
+            None => Ok(None),
+        }
     }
 }
 
@@ -204,71 +126,128 @@ impl Pipeline {
 impl Pipeline {
     #[new]
     fn new(py: Python, description: &str, device: u32) -> PyResult<Self> {
-        let this = py.detach(|| Self::start(description, device))?;
-        if py.detach(|| this.pipeline.set_state(gst::State::Playing)).is_err() {
-            this.outcome.check()?;
-            return Err(Error::new_err("the pipeline did not start"));
-        }
-        Ok(this)
+        let running = ProcessLocal::new(py.detach(|| Running::start(description, device))?);
+        Ok(Pipeline { running, device, position: Mutex::default() })
     }
 
-    fn pull(&self, py: Python, sink: Option<&str>, timeout: Option<f64>) -> PyResult<Option<Sample>> {
-        let sink = choose(&self.sinks, "appsink", sink)?;
-        self.until(py, timeout, || match sink.try_pull_sample(PULL_SLICE) {
-            Some(sample) => Ok(Some(Some(Sample::new(&sample)?))),
-            None if self.is_closed() => Ok(Some(None)),
-            // A sink that has yet to start also says that it has ended.
-            None if sink.is_eos() && sink.current_state() >= gst::State::Paused => {
-                self.outcome.check().map(|()| Some(None))
+    fn pull(&self, py: Python, sink: Option<&str>, timeout: Option<f64>) -> PyResult<Option<Output>> {
+        let sink = self.sink(sink)?;
+        self.until(py, timeout, || {
+            self.raise_failure(py)?;
+            match py.detach(|| self.next(&sink))? {
+                // The failure that ended the stream comes before the end.
+                Some(None) => self.raise_failure(py).map(|()| Some(None)),
+                next => Ok(next),
             }
-            None => Ok(None),
         })
     }
 
+    /// What floats that are pushed to `source` have to become.
+    fn codes(&self, source: Option<&str>) -> PyResult<Option<(String, u32, u32)>> {
+        Ok(self.entry(source)?.caps.as_deref().and_then(array::codes))
+    }
+
+    /// `frame` is a `Sample`, or else DLPack capsules and whether they are on the host.
     fn push(
         &self,
         py: Python,
-        tensors: Vec<Bound<PyAny>>,
+        frame: &Bound<PyAny>,
         source: Option<&str>,
-        pts: Option<u64>,
+        pts: Option<i128>,
+        regions: Option<Vec<Region<f64>>>,
         timeout: Option<f64>,
     ) -> PyResult<()> {
-        let chosen @ Source { element: source, .. } = choose(&self.sources, "appsrc", source)?;
-        let caps =
-            py.detach(|| source.caps()).ok_or_else(|| invalid(format!("{} needs a caps property", source.name())))?;
-        let imported: PyResult<_> = tensors.iter().map(|tensor| dlpack::import(tensor, self.device)).collect();
-        let (arrays, owners): (Vec<_>, Vec<_>) = imported?;
-        let planes = array::to_planes(arrays, &caps)?;
-        self.poll(py, timeout, || source.current_level_buffers() < SOURCE_FRAMES)?;
-        py.detach(|| {
-            // SAFETY: a DLPack tensor's memory lives until its deleter is called.
-            let mut buffer = unsafe { plugin::get()?.wrap(self.device, &caps, &planes, owners) }?;
-            chosen.stamp(&caps, buffer.make_mut(), pts);
-            let pushed = if self.is_closed() { Err(gst::FlowError::Flushing) } else { source.push_buffer(buffer) };
-            pushed.map(drop).map_err(|_| Error::new_err(format!("{} has ended, and takes no more", source.name())))
-        })
+        let input = if let Ok(sample) = frame.cast::<Sample>() {
+            Input::Pulled(sample.get().clone())
+        } else {
+            let (capsules, on_host): (Vec<Bound<PyAny>>, bool) = frame.extract()?;
+            let (arrays, owners) = capsules.iter().map(dlpack::import).collect::<PyResult<_>>()?;
+            if on_host { Input::Host(arrays, owners) } else { Input::Device(arrays, owners) }
+        };
+        let (entry, pts) = (self.entry(source)?, pts.map(time).transpose()?);
+        let prepared = py.detach(|| entry.prepare(input, self.device, regions.as_deref()))?;
+        let is_gone = || self.running.is_closed() || !entry.element.has_as_ancestor(&self.running.pipeline);
+        self.poll(py, timeout, || entry.has_room() || is_gone())?;
+        py.detach(|| if is_gone() { Err(entry.ended()) } else { entry.push(prepared, pts) })
     }
 
-    fn end(&self, py: Python) {
-        py.detach(|| self.sources.iter().for_each(|source| _ = source.element.end_of_stream()));
+    fn end(&self, py: Python) -> PyResult<()> {
+        let entries = self.running()?.entries.lock().clone();
+        py.detach(|| entries.iter().for_each(|entry| _ = entry.element.end_of_stream()));
+        Ok(())
     }
 
     fn wait(&self, py: Python, timeout: Option<f64>) -> PyResult<()> {
-        self.poll(py, timeout, || self.outcome.ended.load(Ordering::Acquire))
+        self.until(py, timeout, || {
+            let ended = self.holds(py, || self.running.ended.load(Ordering::Acquire));
+            self.raise_failure(py).map(|()| ended)
+        })?;
+        self.running.check()
+    }
+
+    fn seek(&self, py: Python, ns: i128, timeout: Option<f64>) -> PyResult<()> {
+        let target = time(ns)?;
+        self.poll(py, timeout, || self.running.has_started())?;
+        self.detached(py, |running| running.seek(target))?;
+        *self.position.lock() = target;
+        Ok(())
+    }
+
+    #[getter]
+    fn duration(&self, py: Python) -> PyResult<Option<u64>> {
+        self.poll(py, None, || self.running.has_started())?;
+        self.detached(py, |running| Ok(running.duration().map(gst::ClockTime::nseconds)))
+    }
+
+    #[getter]
+    fn position(&self, py: Python) -> PyResult<u64> {
+        self.detached(py, |running| {
+            let is_pulled = !running.sinks.lock().is_empty();
+            let played = if is_pulled { None } else { running.pipeline.query_position() };
+            Ok(played.unwrap_or(*self.position.lock()).nseconds())
+        })
+    }
+
+    fn set(&self, py: Python, element: &str, name: &str, text: &str) -> PyResult<()> {
+        self.detached(py, |running| Property::find(&running.element(element)?, name)?.set(text))
+    }
+
+    fn get<'py>(&self, py: Python<'py>, element: &str, name: &str) -> PyResult<Bound<'py, PyAny>> {
+        let value = self.detached(py, |running| Property::find(&running.element(element)?, name)?.get())?;
+        to_python(py, &value)
     }
 
     fn stats<'py>(&self, py: Python<'py>, element: &str) -> PyResult<Bound<'py, PyDict>> {
-        let read = || {
-            let element = all::<gst::Element>(&self.pipeline).into_iter().find(|known| known.name() == element)?;
-            element.find_property("stats").and_then(|_| element.property_value("stats").get::<gst::Structure>().ok())
-        };
-        to_dict(py, &*py.detach(read).ok_or_else(|| invalid(format!("no element with stats is called {element}")))?)
+        let stats = self.detached(py, |running| {
+            let value = running.element(element).and_then(|element| Property::find(&element, "stats")?.get());
+            Ok(value.ok().and_then(|value| value.get::<gst::Structure>().ok()))
+        })?;
+        to_dict(py, &*stats.ok_or_else(|| invalid(format!("no element with stats is called {element}")))?)
     }
 
+    fn add(&self, py: Python, description: &str, to: &str) -> PyResult<(String, String)> {
+        self.detached(py, |running| running.add(description, to))
+    }
+
+    fn remove(&self, py: Python, source: &str) -> PyResult<()> {
+        self.detached(py, |running| running.remove(source))
+    }
+
+    /// Hands the pipeline to PyGObject, as the source of a message. `bus` is the `__gpointer__` of a `Gst.Bus`.
+    fn introduce(&self, bus: &Bound<PyAny>) -> PyResult<()> {
+        let running = self.running()?;
+        // SAFETY: the package passes the nameless capsule of a live bus. Anything else but a capsule is an error.
+        let bus: Option<gst::Bus> = unsafe {
+            from_glib_none(pyo3::ffi::PyCapsule_GetPointer(bus.as_ptr(), std::ptr::null()).cast::<gst::ffi::GstBus>())
+        };
+        running.keeps_messages.store(true, Ordering::Relaxed);
+        let message = gst::message::Eos::builder().src(&running.pipeline).build();
+        bus.ok_or_else(|| Python::attach(PyErr::fetch))?.post(message).map_err(invalid)
+    }
+
+    /// In a forked child there is nothing to stop.
     fn close(&self, py: Python) {
-        self.outcome.closed.store(true, Ordering::Release);
-        // A streaming thread may need the GIL to let go of a pushed tensor.
-        let _ = py.detach(|| self.pipeline.set_state(gst::State::Null));
+        py.detach(|| self.running().map(|running| running.close()).is_ok());
     }
 }
 

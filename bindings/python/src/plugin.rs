@@ -16,7 +16,7 @@ use gstrscuda::api::{self, Plane};
 use parking_lot::Mutex;
 use pyo3::PyResult;
 
-use crate::{Error, raised};
+use crate::{Error, fork, raised};
 
 type Raw = *mut c_void;
 type Failure = *mut *mut GError;
@@ -57,6 +57,7 @@ functions! {
 
 pub fn get() -> PyResult<&'static Plugin> {
     static PLUGIN: LazyLock<Result<Plugin, String>> = LazyLock::new(|| open().map_err(|error| error.to_string()));
+    fork::check()?;
     PLUGIN.as_ref().map_err(|reason| Error::new_err(format!("cannot use the rscuda plugin: {reason}")))
 }
 
@@ -77,6 +78,7 @@ impl Plugin {
         }
         // SAFETY: on success the result is a new reference.
         let context = unsafe { from_glib_full(checked(|error| (self.context_new_primary)(device, error))?) };
+        fork::claim();
         Ok(contexts.entry(device).or_insert(context).clone())
     }
 

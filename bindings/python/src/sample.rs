@@ -4,37 +4,24 @@
 use std::sync::Arc;
 
 use gst::glib::translate::{IntoGlib, from_glib_none};
-use gst::meta::CustomMeta;
+use gst::meta::{CustomMeta, MetaTransformCopy, tags};
 use gst::prelude::*;
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use gstrscuda::api::DeviceCopy;
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::array::{self, Array};
 use crate::dlpack::{self, DEFAULT_STREAM};
+use crate::fork::{self, ProcessLocal};
 use crate::plugin::{self, Frame};
-
-/// The strings, numbers and flags of a structure. A time that is not set is left out.
-pub fn to_dict<'py>(py: Python<'py>, fields: &gst::StructureRef) -> PyResult<Bound<'py, PyDict>> {
-    let dict = PyDict::new(py);
-    for (name, value) in fields.iter() {
-        let name = name.as_str();
-        if let Ok(number) = value.get::<i32>() {
-            dict.set_item(name, number)?;
-        } else if let Some(number) = value.get::<u64>().ok().filter(|&number| number != u64::MAX) {
-            dict.set_item(name, number)?;
-        } else if let Ok(flag) = value.get::<bool>() {
-            dict.set_item(name, flag)?;
-        } else if let Ok(text) = value.get::<&str>() {
-            dict.set_item(name, text)?;
-        }
-    }
-    Ok(dict)
-}
+use crate::property::to_dict;
+use crate::region::{self, Region};
+use crate::{invalid, raised};
 
 /// A consumer's use of a frame. The memory's next writer waits for what it has queued by its end.
-struct Loan {
-    frame: Arc<Frame>,
+pub struct Loan {
+    sample: Sample,
     stream: usize,
     _stream_owner: Option<Py<PyAny>>,
 }
@@ -43,13 +30,15 @@ impl Drop for Loan {
     fn drop(&mut self) {
         // SAFETY: the stream outlives the consumer's tensor, as the package documents.
         // A deleter cannot fail, and the cause shows in the next use of the GPU.
-        let _ = unsafe { self.frame.release(self.stream) };
+        let _ = unsafe { self.sample.0.frame.release(self.stream) };
     }
 }
 
 #[pyclass(frozen, module = "gstcuda._native")]
 pub struct View {
-    frame: Arc<Frame>,
+    sample: Sample,
+    /// `None` for the whole frame.
+    plane: Option<usize>,
     array: Array,
 }
 
@@ -67,51 +56,103 @@ impl View {
 
     #[getter]
     fn device(&self) -> u32 {
-        self.frame.device()
+        self.sample.device()
+    }
+
+    /// The same part of a dense copy of the frame.
+    fn dense(&self, py: Python) -> PyResult<View> {
+        self.sample.dense(py)?.view(self.plane).ok_or_else(|| invalid("the copy is not one array"))
     }
 
     /// `stream` is `None` for a consumer that orders its own reads.
     fn export(&self, py: Python, stream: Option<usize>, stream_owner: Option<Py<PyAny>>) -> PyResult<Py<PyAny>> {
+        fork::check()?;
         // SAFETY: DLPack's consumer passes a stream of its own.
-        py.detach(|| stream.map_or(Ok(()), |stream| unsafe { self.frame.acquire(stream) }))?;
+        py.detach(|| stream.map_or(Ok(()), |stream| unsafe { self.sample.0.frame.acquire(stream) }))?;
         // The deleter may run on another thread, so the default stream stands in for a per-thread one.
         let stream = stream.filter(|&stream| stream > 2).unwrap_or(DEFAULT_STREAM);
-        let loan = Loan { frame: self.frame.clone(), stream, _stream_owner: stream_owner };
-        dlpack::export(py, self.array.clone(), self.frame.device(), loan)
+        let loan = Loan { sample: self.sample.clone(), stream, _stream_owner: stream_owner };
+        dlpack::export(py, self.array.clone(), self.sample.device(), ProcessLocal::new(loan))
     }
 }
 
-#[pyclass(frozen, module = "gstcuda._native")]
-pub struct Sample {
-    frame: Arc<Frame>,
+struct Contents {
+    frame: Frame,
     planes: Vec<Array>,
     buffer: gst::Buffer,
     caps: gst::Caps,
 }
 
+/// A buffer in device memory, with its caps. Clones share it.
+#[derive(Clone)]
+#[pyclass(frozen, module = "gstcuda._native")]
+pub struct Sample(Arc<ProcessLocal<Contents>>);
+
 impl Sample {
-    pub fn new(sample: &gst::Sample) -> PyResult<Self> {
-        let (buffer, caps) = (sample.buffer_owned().zip(sample.caps_owned()))
-            .ok_or_else(|| PyValueError::new_err("the sample lacks a buffer or caps"))?;
+    pub fn new(buffer: gst::Buffer, caps: gst::Caps) -> PyResult<Self> {
         let frame = plugin::get()?.frame(&buffer, &caps)?;
         if !frame.is_in_primary_context()? {
-            return Err(PyValueError::new_err(
+            return Err(invalid(
                 "the frame is in another CUDA context than the device's primary one, which PyTorch and CuPy use: \
                  put rscudaupload after the decoder, which then shares that one",
             ));
         }
         if buffer.meta::<gst_video::VideoCropMeta>().is_some() {
-            return Err(PyValueError::new_err(
-                "the frame has a crop that is still to be applied: put cudaconvert before the sink",
-            ));
+            return Err(invalid("the frame has a crop that is still to be applied: put cudaconvert before the sink"));
         }
         let planes =
             frame.planes().iter().zip(array::forms(&caps)?).map(|(plane, form)| array::of_plane(plane, form)).collect();
-        Ok(Sample { frame: Arc::new(frame), planes, buffer, caps })
+        Ok(Sample(Arc::new(ProcessLocal::new(Contents { frame, planes, buffer, caps }))))
     }
 
-    fn view(&self, array: Array) -> View {
-        View { frame: self.frame.clone(), array }
+    pub fn from_gst(sample: &gst::Sample) -> PyResult<Self> {
+        let (buffer, caps) = (sample.buffer_owned().zip(sample.caps_owned()))
+            .ok_or_else(|| invalid("the sample lacks a buffer or caps"))?;
+        Self::new(buffer, caps)
+    }
+
+    pub fn device(&self) -> u32 {
+        self.0.frame.device()
+    }
+
+    pub fn gst_caps(&self) -> &gst::Caps {
+        &self.0.caps
+    }
+
+    pub fn arrays(&self) -> &[Array] {
+        &self.0.planes
+    }
+
+    fn view(&self, plane: Option<usize>) -> Option<View> {
+        let array = plane.map_or_else(|| array::whole(self.arrays()), |plane| self.arrays().get(plane).cloned())?;
+        Some(View { sample: self.clone(), plane, array })
+    }
+
+    /// Makes the default stream wait for the frame, which then waits for that stream when the result is dropped.
+    pub fn lend(&self) -> PyResult<Loan> {
+        // SAFETY: every context has the default stream.
+        unsafe { self.0.frame.acquire(DEFAULT_STREAM) }?;
+        Ok(Loan { sample: self.clone(), stream: DEFAULT_STREAM, _stream_owner: None })
+    }
+
+    /// Gives a buffer with the same picture this one's times, flags and metas.
+    fn label(&self, mut buffer: gst::Buffer) -> PyResult<gst::Buffer> {
+        let (from, to) = (&self.0.buffer, buffer.make_mut());
+        from.copy_into(to, gst::BufferCopyFlags::FLAGS | gst::BufferCopyFlags::TIMESTAMPS, ..).map_err(invalid)?;
+        for meta in from.iter_meta::<gst::Meta>() {
+            if !meta.has_tag::<tags::Memory>() && !meta.has_tag::<tags::MemoryReference>() {
+                // A meta that cannot be copied has said so by having no transform.
+                let _ = meta.transform(to, &MetaTransformCopy::new(..));
+            }
+        }
+        Ok(buffer)
+    }
+
+    /// Another buffer over the frame, which keeps this one out of its pool. Its readers also wait for the default
+    /// stream, where the script may have drawn on it.
+    pub fn share(&self) -> PyResult<gst::Buffer> {
+        // SAFETY: the loan holds the frame.
+        self.label(unsafe { plugin::get()?.wrap(self.device(), &self.0.caps, &self.0.frame.planes(), self.lend()?) }?)
     }
 }
 
@@ -138,37 +179,55 @@ impl Sample {
                 _ => return Err(PyTypeError::new_err("the object holds no GstSample")),
             }
         };
-        py.detach(|| Sample::new(&sample))
+        py.detach(|| Sample::from_gst(&sample))
+    }
+
+    fn dense(&self, py: Python) -> PyResult<Sample> {
+        py.detach(|| {
+            let (plugin, loan) = (plugin::get()?, self.lend()?);
+            // SAFETY: the loan lets the default stream read the frame.
+            let copy = unsafe { DeviceCopy::dense(self.device(), &self.0.frame.planes()) }.map_err(raised)?;
+            drop(loan);
+            let planes = copy.planes().to_vec();
+            // SAFETY: the copy owns its planes.
+            let buffer = unsafe { plugin.wrap(self.device(), &self.0.caps, &planes, copy) }?;
+            Sample::new(self.label(buffer)?, self.0.caps.clone())
+        })
     }
 
     #[getter]
     fn caps(&self) -> String {
-        self.caps.to_string()
+        self.0.caps.to_string()
     }
 
     #[getter]
     fn format(&self) -> Option<&str> {
-        self.caps.structure(0)?.get("format").ok()
+        self.0.caps.structure(0)?.get("format").ok()
     }
 
     #[getter]
-    fn pts(&self) -> Option<u64> {
-        self.buffer.pts().map(gst::ClockTime::nseconds)
+    pub fn pts(&self) -> Option<u64> {
+        self.0.buffer.pts().map(gst::ClockTime::nseconds)
     }
 
     #[getter]
     fn planes(&self) -> Vec<View> {
-        self.planes.iter().map(|plane| self.view(plane.clone())).collect()
+        (0..).map_while(|plane| self.view(Some(plane))).collect()
     }
 
     #[getter]
     fn whole(&self) -> Option<View> {
-        array::whole(&self.planes).map(|array| self.view(array))
+        self.view(None)
+    }
+
+    #[getter]
+    fn regions(&self) -> Vec<Region<u32>> {
+        region::read(&self.0.buffer)
     }
 
     #[getter]
     fn slots<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
-        let meta = CustomMeta::from_buffer(&self.buffer, "GstRsCudaBatchMeta").ok();
+        let meta = CustomMeta::from_buffer(&self.0.buffer, "GstRsCudaBatchMeta").ok();
         let slots = meta.as_ref().and_then(|meta| meta.structure().get::<gst::ArrayRef>("slots").ok());
         let slots =
             slots.iter().flat_map(|slots| slots.iter()).filter_map(|slot| slot.get::<&gst::StructureRef>().ok());

@@ -60,9 +60,9 @@ class Stream:
 class Imported:
     """Does what `from_dlpack` does."""
 
-    def __init__(self, source, stream):
+    def __init__(self, source, stream, **options):
         assert source.__dlpack_device__() == (2, 0)
-        capsule = source.__dlpack__(stream=stream.handle.value, max_version=(1, 0))
+        capsule = source.__dlpack__(stream=stream.handle.value, max_version=(1, 0), **options)
         self.managed = managed = Managed.from_address(open_capsule(capsule, FRESH))
         rename_capsule(capsule, USED)
         self.stream, self.address = stream, managed.data + managed.byte_offset

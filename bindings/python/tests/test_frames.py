@@ -1,29 +1,12 @@
 # SPDX-License-Identifier: MPL-2.0
 """Frames out and tensors in, through DLPack."""
 
-import random
 import struct
 
 import gstcuda
 import pytest
 from driver import TYPES, Imported, Stream, Tensor
-
-
-@pytest.fixture
-def stream():
-    return Stream()
-
-
-def source(pixels, width=6, height=4):
-    return f"appsrc caps=video/x-raw,format={pixels},width={width},height={height},framerate=25/1"
-
-
-def noise(size):
-    return random.Random(size).randbytes(size)
-
-
-def read(exporter, stream):
-    return Imported(exporter, stream).queue_copy()()
+from support import noise, read, source
 
 
 @pytest.mark.parametrize(
@@ -131,7 +114,7 @@ def test_a_capsule_that_nobody_takes_frees_its_frame(stream):
     [
         ({"shape": (3, 4, 6)}, ValueError, r"shape \[3, 4, 6\], but \[4, 6, 3\]"),
         ({"dtype": "float32"}, TypeError, "type float32, but uint8"),
-        ({"device": (1, 0)}, ValueError, "on the CPU, but the pipeline is on CUDA device 0"),
+        ({"device": (10, 0)}, ValueError, "on a device of DLPack type 10, but the pipeline is on CUDA device 0"),
         ({"device": (2, 1)}, ValueError, "on CUDA device 1, but"),
         ({"strides": (6, 1, 24)}, ValueError, r"strides \[6, 1, 24\], but its rows must be contiguous"),
     ],

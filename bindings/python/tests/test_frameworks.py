@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: MPL-2.0
-"""PyTorch and CuPy, on a real GPU."""
+"""PyTorch, CuPy and JAX, on a real GPU."""
 
 import subprocess
 import sys
 from pathlib import Path
 
 import gstcuda
+import numpy as np
 import pytest
+from support import CLIP, PATIENCE, ROOT, read, require, run
 
 SOURCE = "appsrc caps=video/x-raw,format=RGB,width=62,height=40,framerate=25/1"
 COPY = "cudatensor width=62 height=40 data-type=uint8 layout=nhwc"
@@ -25,10 +27,7 @@ def torch():
 
 @pytest.mark.parametrize("first", ["torch", "pipeline"])
 def test_the_clip_reaches_a_model_with_no_host_copy(torch, first):
-    try:
-        gstcuda.Pipeline("fakesrc num-buffers=0 ! nvh264dec ! fakesink").close()
-    except ValueError as error:
-        pytest.skip(str(error))
+    require("nvh264dec")
     subprocess.run([sys.executable, Path(__file__).with_name("clip.py"), first], check=True, timeout=120)
 
 
@@ -76,7 +75,54 @@ def test_a_wrong_torch_tensor_is_refused(torch):
     with gstcuda.Pipeline(SOURCE) as pipeline:
         with pytest.raises(ValueError, match=r"shape \[39, 62, 3\]"):
             pipeline.push(right[1:])
-        with pytest.raises(TypeError, match="type float16"):
-            pipeline.push(right.half())
-        with pytest.raises(ValueError, match="on the CPU"):
-            pipeline.push(right.cpu())
+        with pytest.raises(TypeError, match="type int32"):
+            pipeline.push(right.int())
+
+
+def assert_pushes(stream, convert):
+    """`convert` makes another library's array of NumPy's. The floats are transposed, as a model's often are."""
+    codes = np.random.default_rng(1).integers(0, 256, (40, 62, 3), np.uint8)
+    floats = convert(np.ascontiguousarray(codes.swapaxes(0, 1) / 255, np.float32)).swapaxes(0, 1)
+    with gstcuda.Pipeline(SOURCE) as pipeline:
+        for array in (convert(codes), floats):
+            pipeline.push(array)
+            assert read(pipeline.pull(timeout=PATIENCE), stream) == codes.tobytes()
+
+
+def test_cpu_tensors_are_pushed(stream):
+    torch = pytest.importorskip("torch")
+    assert_pushes(stream, lambda array: torch.tensor(array, requires_grad=array.dtype == np.float32))
+
+
+def test_pinned_and_gpu_tensors_are_pushed(torch, stream):
+    assert_pushes(stream, lambda array: torch.tensor(array).pin_memory())
+    assert_pushes(stream, lambda array: torch.tensor(array).cuda())
+
+
+def test_cupy_arrays_are_pushed(torch, stream):
+    assert_pushes(stream, pytest.importorskip("cupy").asarray)
+
+
+def test_torch_takes_a_dense_copy(torch):
+    (frame,) = gstcuda.Pipeline(WHITE.replace("white", "snow").replace("RGB", "RGBP"))
+    shared, copy = torch.from_dlpack(frame), torch.from_dlpack(frame.dense())
+    assert copy.is_contiguous() and not shared.is_contiguous() and torch.equal(copy, shared)
+
+
+def test_jax_takes_a_dense_copy_and_gives_floats(torch):
+    pytest.importorskip("jax")
+    script = f"""
+        import gstcuda, jax.numpy as jnp
+        (frame,) = gstcuda.Pipeline({WHITE!r})
+        with gstcuda.Pipeline({SOURCE!r}) as pipeline:
+            pipeline.push(jnp.from_dlpack(frame.dense()) / 1020)
+            result = jnp.from_dlpack(pipeline.pull().dense())
+        print(result.shape, result.min(), result.max())
+    """
+    assert run(script, XLA_PYTHON_CLIENT_PREALLOCATE="false") == "(40, 62, 3) 64 64"
+
+
+def test_the_dataloader_example_gets_every_frame(torch):
+    require("nvh264dec", "avdec_h264")
+    command = [sys.executable, ROOT / "examples/dataloader.py", CLIP, CLIP, CLIP]
+    assert subprocess.check_output(command, text=True, timeout=120).startswith("396 frames")

@@ -2,24 +2,15 @@
 """Errors, signals, threads, and other users of GStreamer in the process."""
 
 import os
-import subprocess
-import sys
-import textwrap
 import threading
 
 import gstcuda
 import pytest
+from driver import cuda
+from support import run
 
 IDLE = "appsrc caps=video/x-raw,format=RGB,width=8,height=8 ! cudaconvert"
 ONE_FRAME = "videotestsrc num-buffers=1 ! video/x-raw,format=RGB,width=8,height=6 ! rscudaupload"
-
-
-def run(script, **environment):
-    command = [sys.executable, "-c", textwrap.dedent(script)]
-    environment = {**os.environ, "G_DEBUG": "fatal-warnings", **environment}
-    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120, check=False)
-    assert result.returncode == 0, result.stderr
-    return result.stdout.strip()
 
 
 def test_failures_become_exceptions():
@@ -67,10 +58,10 @@ def test_the_interpreter_may_exit_with_everything_running():
     assert run(script) == "done"
 
 
-@pytest.mark.parametrize("call", ["pull()", "wait()", "stats('convert')"])
+@pytest.mark.parametrize("call", ["pull()", "wait()", "stats('convert')", "push(numpy.zeros((8, 8, 3)))"])
 def test_the_interpreter_may_exit_while_daemon_threads_are_in_a_call(call):
     script = f"""
-        import gstcuda, threading, time
+        import gstcuda, numpy, threading, time
 
         class Slow:
             def __del__(self, sleep=time.sleep):
@@ -79,7 +70,10 @@ def test_the_interpreter_may_exit_while_daemon_threads_are_in_a_call(call):
         def work():
             while True:
                 started.set()
-                pipeline.{call}
+                try:
+                    pipeline.{call}
+                except gstcuda.Error:
+                    pass
 
         # It keeps the interpreter finalising until each thread has asked for the GIL.
         time.slow = Slow()
@@ -89,6 +83,60 @@ def test_the_interpreter_may_exit_while_daemon_threads_are_in_a_call(call):
         started.wait()
     """
     run(script)
+
+
+def test_a_forked_child_is_told_to_use_spawn():
+    script = f"""
+        import gstcuda, os, signal, sys
+        pipeline = gstcuda.Pipeline("videotestsrc ! video/x-raw,format=RGB,width=8,height=6 ! cudaupload")
+        frame = pipeline.pull()
+        capsule = frame.__dlpack__()
+        if (child := os.fork()) == 0:
+            signal.alarm(60)
+            for use in (lambda: gstcuda.Pipeline({ONE_FRAME!r}), pipeline.pull, frame.__dlpack__, frame.dense):
+                try:
+                    use()
+                except gstcuda.Error as error:
+                    print("spawn" in str(error), end=" ", flush=True)
+            pipeline.close()
+            del pipeline, frame, capsule, use
+            os._exit(0)
+        print(os.waitpid(child, 0)[1], pipeline.pull().shape)
+    """
+    assert run(script) == "True True True True 0 (6, 8, 3)"
+
+
+def test_so_is_one_whose_parent_used_cuda_through_another_library():
+    # The simulator does not know that it was forked, so it is told to answer as the driver does.
+    refuse = "cuda.cusim_fail(ctypes.c_int64(2), 3, 0)" if hasattr(cuda, "cusim_fail") else ""
+    script = f"""
+        import ctypes, os, signal
+        cuda = ctypes.CDLL("libcuda.so.1")
+        assert cuda.cuInit(0) == 0
+        if os.fork() == 0:
+            signal.alarm(60)
+            import gstcuda
+            gstcuda.register()
+            {refuse}
+            try:
+                gstcuda.Pipeline({ONE_FRAME!r})
+            except gstcuda.Error as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert "spawn" in run(script)
+
+
+def test_a_child_that_was_forked_before_any_pipeline_works():
+    script = f"""
+        import gstcuda, os
+        if os.fork() == 0:
+            print(gstcuda.Pipeline({ONE_FRAME!r}).pull().shape, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert run(script) == "(6, 8, 3)"
 
 
 @pytest.mark.parametrize("first", ["installed", "wheel", "wheel alone"])

@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: MPL-2.0
+//! Boxes, which a buffer carries as region-of-interest metas.
+
+use gst_video::{VideoInfo, VideoRegionOfInterestMeta};
+use pyo3::PyResult;
+
+use crate::invalid;
+
+/// The meta's parameter that holds `confidence` and `track`.
+const DETECTION: &str = "detection";
+
+/// The fields of `gstcuda.Region`: x, y, width, height, label, confidence and track.
+pub type Region<T> = (T, T, T, T, Option<String>, Option<f64>, Option<u64>);
+
+pub fn read(buffer: &gst::BufferRef) -> Vec<Region<u32>> {
+    let region = |meta: gst::MetaRef<VideoRegionOfInterestMeta>| {
+        let ((x, y, width, height), detection) = (meta.rect(), meta.param(DETECTION));
+        // SAFETY: the meta is alive. C may leave the type at 0, which `roi_type` cannot read.
+        let has_type = unsafe { (*meta.as_ptr()).roi_type } != 0;
+        let label = has_type.then(|| meta.roi_type().to_owned()).filter(|label| !label.is_empty());
+        let confidence = detection.and_then(|fields| fields.get("confidence").ok());
+        (x, y, width, height, label, confidence, detection.and_then(|fields| fields.get("track").ok()))
+    };
+    buffer.iter_meta().map(region).collect()
+}
+
+/// The start and the length of the pixels that a span touches, of `limit`.
+fn covered(start: f64, length: f64, limit: u32) -> Option<(u32, u32)> {
+    let [first, end] = [start.floor(), (start + length).ceil()].map(|edge| edge.clamp(0.0, limit.into()) as u32);
+    (length > 0.0 && first < end).then(|| (first, end - first))
+}
+
+/// Replaces the buffer's regions. Each is clipped to the frame, and one that is outside it is left out.
+pub fn write(buffer: &mut gst::BufferRef, caps: &gst::CapsRef, regions: &[Region<f64>]) -> PyResult<()> {
+    let info = VideoInfo::from_caps(caps).map_err(|_| invalid(format!("only video has regions, not {caps}")))?;
+    while let Some(meta) = buffer.meta_mut::<VideoRegionOfInterestMeta>() {
+        meta.remove().map_err(invalid)?;
+    }
+    for (index, &(x, y, width, height, ref label, confidence, track)) in regions.iter().enumerate() {
+        if !(x + y + width + height).is_finite() || width < 0.0 || height < 0.0 {
+            return Err(invalid(format!("region {index} is no box: it is {width} by {height}, at ({x}, {y})")));
+        }
+        let label = label.as_deref().unwrap_or_default();
+        if label.contains('\0') {
+            return Err(invalid(format!("the label of region {index} has a null character")));
+        }
+        if let Some(((x, width), (y, height))) = covered(x, width, info.width()).zip(covered(y, height, info.height()))
+        {
+            let detection = gst::Structure::builder(DETECTION).field_if_some("confidence", confidence);
+            VideoRegionOfInterestMeta::add(buffer, label, (x, y, width, height))
+                .add_param(detection.field_if_some("track", track).build());
+        }
+    }
+    Ok(())
+}
