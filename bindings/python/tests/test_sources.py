@@ -128,16 +128,18 @@ def test_an_added_source_may_be_pushed_to(stream):
 
 
 @pytest.mark.parametrize("live", [True, False])
-def test_a_clip_joins_a_wall_from_its_first_frame(stream, live):
-    require("compositor")
-    grey = f"video/x-raw,format=RGB,width=8,height=8,framerate={RATE}/1"
-    wall = "compositor name=wall background=black latency=200000000"
-    with gstcuda.Pipeline(f"videotestsrc is-live={live} pattern=black ! {grey} ! {wall} ! cudaupload") as pipeline:
+@pytest.mark.parametrize(("element", "before"), [("cudacompositor", "cudaupload"), ("compositor", "identity")])
+def test_a_clip_joins_a_wall_from_its_first_frame(stream, live, element, before):
+    require(element)
+    tile = f"video/x-raw,format=RGB,width=8,height=8,framerate={RATE}/1 ! {before}"
+    wall = f"{element} name=wall background=black latency=200000000 ! cudaupload ! cudaconvert"
+    output = "video/x-raw(memory:CUDAMemory),format=RGB"
+    with gstcuda.Pipeline(f"videotestsrc is-live={live} pattern=black ! {tile} ! {wall} ! {output}") as pipeline:
         while pipeline.pull(timeout=PATIENCE).pts < 10**9 // 2:
             pass
         # From time 0, its 40 frames would all be in the past.
-        added = pipeline.add(f"videotestsrc pattern=white num-buffers=40 ! {grey}", to="wall")
-        assert pipeline.get("wall", f"{added.pad}::xpos") == 0
+        added = pipeline.add(f"videotestsrc pattern=white num-buffers=40 ! {tile}", to="wall")
+        pipeline.set("wall", f"{added.pad}::zorder", 9)
         assert any(set(read(frame, stream)) == {255} for frame in itertools.islice(pipeline, 300))
         pipeline.remove(added)
         assert any(set(read(frame, stream)) == {0} for frame in itertools.islice(pipeline, 300))
