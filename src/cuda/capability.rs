@@ -3,12 +3,34 @@
 
 use super::driver::{fetch, sys};
 use super::handle::Handle;
-use super::{Error, Result};
+use super::{Context, Error, Result};
+
+#[derive(Debug, Clone, Copy)]
+pub struct Multiprocessors {
+    pub count: u32,
+    /// The most that one block can have.
+    pub shared_bytes: u32,
+}
+
+impl Context {
+    pub fn multiprocessors(&self) -> Result<Multiprocessors> {
+        let count = self.handle.attribute(sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
+        Ok(Multiprocessors { count: count.max(1) as u32, shared_bytes: self.handle.most_shared_bytes()? as u32 })
+    }
+}
 
 impl Handle {
-    fn has(&self, attribute: sys::CUdevice_attribute) -> Result<bool> {
+    fn attribute(&self, attribute: sys::CUdevice_attribute) -> Result<i32> {
         // SAFETY: takes no pointer but its result.
-        Ok(unsafe { fetch!(cuDeviceGetAttribute(attribute, self.device)) }? != 0)
+        unsafe { fetch!(cuDeviceGetAttribute(attribute, self.device)) }
+    }
+
+    fn has(&self, attribute: sys::CUdevice_attribute) -> Result<bool> {
+        Ok(self.attribute(attribute)? != 0)
+    }
+
+    pub fn most_shared_bytes(&self) -> Result<i32> {
+        self.attribute(sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
     }
 
     pub fn has_memory_pools(&self) -> Result<bool> {

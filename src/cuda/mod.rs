@@ -25,6 +25,7 @@ mod scratch;
 mod share;
 mod stream;
 
+pub use capability::Multiprocessors;
 pub use context::Context;
 pub use copy::{Place, Rows};
 pub use driver::{Error, Result};

@@ -4,10 +4,14 @@
 use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::driver::{Raw, call, fetch, sys};
 use super::handle::Handle;
 use super::{Error, Image, Result, Stream};
+
+/// A kernel has to ask for more shared memory than this.
+const PLAIN_SHARED_BYTES: u32 = 48 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct LaunchConfig {
@@ -23,6 +27,7 @@ pub struct Module {
     context: Arc<Handle>,
     raw: Raw<sys::CUmod_st>,
     function: Raw<sys::CUfunc_st>,
+    has_all_shared_memory: AtomicBool,
 }
 
 /// Compiles PTX for the context's GPU.
@@ -74,7 +79,12 @@ impl Module {
     pub(super) fn load(context: &Arc<Handle>, name: &str, image: Image) -> Result<Self> {
         let (name, mut log) = (format!("{name}\0"), Log::new());
         let (options, values) = (log.options.as_mut_ptr(), log.values.as_mut_ptr());
-        let own = |raw| Module { context: context.clone(), raw: Raw(raw), function: Raw(null_mut()) };
+        let own = |raw| Module {
+            context: context.clone(),
+            raw: Raw(raw),
+            function: Raw(null_mut()),
+            has_all_shared_memory: false.into(),
+        };
         // SAFETY: the texts end in a zero, a binary is whole, and the log and the linker's image outlive their use.
         let loaded = context.with(|| unsafe {
             let mut ptx = match image {
@@ -130,11 +140,23 @@ impl Module {
         })
     }
 
+    fn allow_all_shared_memory(&self) -> Result<()> {
+        let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        let bytes = self.context.most_shared_bytes()?;
+        // SAFETY: the function is alive.
+        self.context.with(|| unsafe { call!(cuFuncSetAttribute(self.function.0, attribute, bytes)) })?;
+        self.has_all_shared_memory.store(true, Ordering::Release);
+        Ok(())
+    }
+
     /// # Safety
     /// `P` is the kernel's parameter, and all that the kernel touches lives until it has run.
     pub unsafe fn launch<P>(&self, stream: &Stream, config: &LaunchConfig, parameter: &P) -> Result<()> {
         let LaunchConfig { blocks: [across, down, deep], threads: [x, y], shared_bytes, overlaps } = *config;
         let mut arguments = [std::ptr::from_ref(parameter) as *mut c_void];
+        if shared_bytes > PLAIN_SHARED_BYTES && !self.has_all_shared_memory.load(Ordering::Acquire) {
+            self.allow_all_shared_memory()?;
+        }
         if overlaps {
             // SAFETY: zero is a valid value of every field.
             let mut attribute: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };

@@ -5,13 +5,13 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::video::job::{Dither, operations};
 use crate::video::media::Picture;
-use crate::video::media::colour::Affine;
+use crate::video::media::colour::{Affine, Recolour};
 use crate::video::media::format::{self, ALPHA, CHANNELS, Format};
 use crate::video::media::light::{self, Curve, ToneMapping};
 
 /// The scale of the weights that meet integer samples, and the unit of the sums: see `weigh`.
 pub const WEIGHT_SCALE: f64 = (1u128 << 126) as f64;
-const SUM_UNIT: f64 = 1.0 / (1 << 23) as f64;
+pub const SUM_UNIT: f64 = 1.0 / (1 << 23) as f64;
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
@@ -144,7 +144,7 @@ impl From<&light::Light> for Light {
     }
 }
 
-fn narrow(matrix: &Affine) -> [[f32; 4]; 3] {
+pub fn narrow(matrix: &Affine) -> [[f32; 4]; 3] {
     matrix.0.map(|row| row.map(|k| k as f32))
 }
 
@@ -156,6 +156,8 @@ struct Operations {
     after_light: [[f32; 4]; 3],
     alpha_scale: f32,
     black: [f32; 3],
+    graded: u32,
+    to_lut: u32,
 }
 
 /// One step of each colour channel, as a share of its largest code.
@@ -163,14 +165,20 @@ fn steps(format: &Format) -> [f64; 3] {
     [0, 1, 2].map(|c| format.channels[c].largest().recip())
 }
 
+/// `before`, and on to the shares of the target's largest codes or, ahead of linear light, to R'G'B'.
+pub fn main_matrix(before: &Affine, recolour: &Recolour, target: &Picture) -> Affine {
+    let matrix = before.then(&recolour.matrix);
+    if recolour.light.is_some() { matrix } else { matrix.then(&Affine::scaling(steps(&target.format))) }
+}
+
 impl Operations {
     fn new(operations: &operations::Operations, [source, target]: [&Picture; 2]) -> Self {
-        let shares = Affine::scaling(steps(&target.format));
-        let matrix = Affine::scaling([SUM_UNIT.recip(); 3]).then(&operations.recolour.matrix);
-        let (matrix, light, after_light) = match &operations.recolour.light {
-            Some((light, after)) => (matrix, light.into(), after.then(&shares)),
-            None => (matrix.then(&shares), Light::default(), Affine::IDENTITY),
+        let matrix = main_matrix(&Affine::scaling([SUM_UNIT.recip(); 3]), &operations.recolour, target);
+        let (light, after_light) = match &operations.recolour.light {
+            Some((light, after)) => (light.into(), after.then(&Affine::scaling(steps(&target.format)))),
+            None => (Light::default(), Affine::IDENTITY),
         };
+        let used = |matrix: Affine| (0..9).map(|n| u32::from(matrix.0[n / 3][n % 3] != 0.0) << n).sum();
         let alpha_scale = (SUM_UNIT * source.format.channels[ALPHA].largest()).recip();
         Operations {
             matrix: narrow(&matrix),
@@ -178,6 +186,8 @@ impl Operations {
             after_light: narrow(&after_light),
             alpha_scale: if operations.takes_alpha { alpha_scale as f32 } else { 0.0 },
             black: source.colour.encode(&source.format).apply([0.0; 3]).map(|code| (code * SUM_UNIT) as f32),
+            graded: operations.graded.into(),
+            to_lut: operations.recolour.to_lut.map_or(0, used),
         }
     }
 }

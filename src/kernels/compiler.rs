@@ -6,7 +6,7 @@ use std::thread::JoinHandle;
 
 use super::ptx::Template;
 use super::{Error, Result};
-use crate::cuda::{CachedModule, Context, LaunchConfig, Stream, cleanup};
+use crate::cuda::{CachedModule, Context, LaunchConfig, Multiprocessors, Stream, cleanup};
 
 /// A template with its constants. It is compiled once in a context, whoever asks.
 #[derive(Clone)]
@@ -60,12 +60,14 @@ pub struct Compiler {
     pub context: Arc<Context>,
     /// Whether the GPU can overlap launches.
     pub overlaps: bool,
+    pub multiprocessors: Multiprocessors,
     threads: Vec<JoinHandle<Result<()>>>,
 }
 
 impl Compiler {
     pub fn new(context: &Arc<Context>) -> Result<Self> {
-        Ok(Compiler { context: context.clone(), overlaps: context.overlaps_launches()?, threads: Vec::new() })
+        let (overlaps, multiprocessors) = (context.overlaps_launches()?, context.multiprocessors()?);
+        Ok(Compiler { context: context.clone(), overlaps, multiprocessors, threads: Vec::new() })
     }
 
     /// Compiles nothing yet.

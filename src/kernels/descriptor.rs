@@ -75,6 +75,7 @@ pub struct Params {
     pub entries: u32,
     pub background: [[u32; CHANNELS]; 2],
     pub words: [u32; INLINE_WORDS],
+    pub grade: super::grade::Grade,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -5,6 +5,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::Path;
 use super::abi::{self, Conversion, Packing, WEIGHT_SCALE};
+use super::grade::{self, Grade};
 use super::launch::{Addresses, Launch};
 use super::planner::Planner;
 use super::view;
@@ -44,6 +45,38 @@ struct Params {
     target: [abi::Plane; CHANNELS],
     cells: [u32; 2],
     skip: [[[u32; 2]; 2]; MOST_SKIPS],
+    grade: Grade,
+}
+
+/// The parameter of `direct_lut`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Walk {
+    direct: Params,
+    cube_bytes: u32,
+    blocks: u32,
+    columns: u32,
+    step: [u32; 2],
+    unused: u32,
+}
+
+impl Walk {
+    const THREADS: [u32; 2] = [32, 32];
+
+    fn new(planner: &Planner, direct: Params) -> (Walk, LaunchConfig) {
+        let (device, threads) = (planner.compiler.multiprocessors, Self::THREADS[0] * Self::THREADS[1]);
+        let cube_bytes = grade::lone_cube_bytes(planner.job).filter(|&bytes| bytes <= device.shared_bytes).unwrap_or(0);
+        let columns = direct.cells[0].next_multiple_of(Self::THREADS[0]);
+        let blocks = (columns * direct.cells[1]).div_ceil(threads).min(device.count);
+        let step = [blocks * threads % columns, blocks * threads / columns];
+        let config =
+            LaunchConfig { blocks: [blocks, 1, 1], threads: Self::THREADS, shared_bytes: cube_bytes, overlaps: true };
+        (Walk { direct, cube_bytes, blocks, columns, step, unused: 0 }, config)
+    }
+
+    fn over(self, direct: Params) -> Walk {
+        Walk { direct, ..self }
+    }
 }
 
 /// The widest cell whose rows take one access in each plane, so that a warp's accesses are dense.
@@ -92,7 +125,9 @@ fn filter(source: &Source, target: &Picture, field: Option<u32>, class: usize) -
 pub fn plan(planner: &Planner, layer: &Layer, source: &Source, field: Option<u32>, skips: &[Rect]) -> Option<Launch> {
     let (job, view) = (planner.job, &planner.frames[source.frame]);
     let (target, crop, format) = (&job.target, source.crop, &source.picture.format);
-    let cell = [cell_width([format, &target.format]), 2];
+    let widest = cell_width([format, &target.format]);
+    let walks = job.grade.lut.is_some() && grade::takes_packed(target) && widest != 12;
+    let cell = [if walks { 4 } else { widest }, 2];
     let still = (crop.size, layer.area) == (target.size, Rect::whole(target.size).into())
         && source.orientation == Default::default()
         && !matches!(source.fields, Fields::One(_));
@@ -111,6 +146,7 @@ pub fn plan(planner: &Planner, layer: &Layer, source: &Source, field: Option<u32
         target: planes,
         cells: [0, 1].map(|axis| planes[0].size[axis].div_ceil(cell[axis])),
         skip: Default::default(),
+        grade: Grade::zeroed(),
     };
     for (own, cells) in params.skip.iter_mut().zip(skips.iter().map(|skip| skip.in_tiles(cell))) {
         *own = [cells.start, cells.size];
@@ -149,6 +185,7 @@ pub fn plan(planner: &Planner, layer: &Layer, source: &Source, field: Option<u32
         skips: skips.len() as u32,
     };
     let template = match cell[0] {
+        _ if walks => &super::DIRECT_LUT,
         4 => &super::DIRECT4,
         8 => &super::DIRECT8,
         _ => &super::DIRECT12,
@@ -162,10 +199,18 @@ pub fn plan(planner: &Planner, layer: &Layer, source: &Source, field: Option<u32
     let frame = source.frame;
     let bind = move |at: &Addresses| {
         let mut params = params;
+        params.grade = at.grade;
         view::rebase(&mut params.source, view::base(&at.frames[frame]));
         view::rebase(&mut params.target, at.target);
         params
     };
+    let kernel = planner.compiler.kernel(template, &spec);
     // SAFETY: the planner has checked the frames, and the cells that are read whole have been checked above.
-    Some(unsafe { Launch::new(Path::Direct, planner.compiler.kernel(template, &spec), config, bind) })
+    // The jobs that share a plan have cubes of one size.
+    Some(unsafe {
+        match walks.then(|| Walk::new(planner, params)) {
+            Some((walk, config)) => Launch::new(Path::Direct, kernel, config, move |at| walk.over(bind(at))),
+            None => Launch::new(Path::Direct, kernel, config, bind),
+        }
+    })
 }

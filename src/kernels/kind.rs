@@ -40,6 +40,7 @@ struct Key {
     source: Option<(Colour, Format, ColourOptions, Method, [bool; 3])>,
     target: (Colour, Format, Option<Floats>, Dither, u32),
     placing: Placing,
+    grade: [bool; 3],
 }
 
 pub struct Kind {
@@ -159,6 +160,7 @@ impl Kinds {
             source: source.map(describe),
             target: (job.target.colour, job.target.format, job.target.floats, job.dither, alignment),
             placing,
+            grade: job.grade.kind(),
         };
         if let Some(kind) = self.known.iter().rev().find(|kind| kind.key == key) {
             return kind.clone();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::compiler::Kernel;
 use super::descriptor::Params;
+use super::grade::Grade;
 use super::kind::Kind;
 use super::view::{self, View};
 use super::{Path, Result};
@@ -50,6 +51,7 @@ pub struct Addresses<'a> {
     /// Of the frames' addresses that a parameter has no room for.
     pub more_frames: u64,
     pub scratch: u64,
+    pub grade: Grade,
 }
 
 impl Launch {
@@ -91,6 +93,7 @@ impl Launch {
                 let mut params = **params;
                 view::rebase(&mut params.target, at.target);
                 (params.table, params.weights, params.scratch) = (at.table, at.weights, at.scratch);
+                params.grade = at.grade;
                 params.frames = if *listed { at.more_frames } else { view::base(&at.frames[source]) };
                 for (words, base) in
                     params.words.chunks_exact_mut(2).zip(at.frames.iter().map(view::base)).filter(|_| *listed)

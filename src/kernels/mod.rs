@@ -6,6 +6,7 @@ mod compiler;
 mod compose;
 mod descriptor;
 mod direct;
+mod grade;
 mod kind;
 mod launch;
 mod plan;
@@ -52,6 +53,7 @@ templates! {
     DIRECT4 = "direct4",
     DIRECT8 = "direct8",
     DIRECT12 = "direct12",
+    DIRECT_LUT = "direct_lut",
     SEPARABLE = "separable",
 }
 

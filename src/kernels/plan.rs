@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::compiler::{Compiler, Compiling, Kernel};
 use super::descriptor::{INLINE_WORDS, Table};
+use super::grade::DeviceLut;
 use super::kind::Kinds;
 use super::launch::{Addresses, Launch};
 use super::planner::Planner;
@@ -123,12 +124,13 @@ pub struct PlanCache {
     kinds: Kinds,
     scratch: Growing,
     more_frames: Growing,
+    lut: DeviceLut,
 }
 
 impl PlanCache {
     pub fn new(compiler: Compiler, stream: &Arc<Stream>) -> Self {
-        let (plans, kinds, scratch, more_frames) = Default::default();
-        PlanCache { compiler, stream: stream.clone(), plans, kinds, scratch, more_frames }
+        let (plans, kinds, scratch, more_frames, lut) = Default::default();
+        PlanCache { compiler, stream: stream.clone(), plans, kinds, scratch, more_frames, lut }
     }
 
     /// `None` for a job to v210 that `direct` cannot do.
@@ -198,7 +200,9 @@ impl PlanCache {
         let sequence = plan.specialised.as_mut().filter(|_| specialised).unwrap_or(&mut plan.general);
 
         let (scratch, _) = self.scratch.reserve(compiler, stream, sequence.table.scratch_bytes as usize)?;
-        let mut at = Addresses { frames, target: view::base(target), table: 0, weights: 0, more_frames: 0, scratch };
+        let grade = self.lut.grade(compiler, stream, job)?;
+        let mut at =
+            Addresses { frames, target: view::base(target), table: 0, weights: 0, more_frames: 0, scratch, grade };
         if let Some(more) = frames.get(INLINE_WORDS / 2..) {
             let bases: Vec<u64> = more.iter().map(view::base).collect();
             (at.more_frames, _) = self.more_frames.reserve(compiler, stream, size_of_val(&bases[..]))?;

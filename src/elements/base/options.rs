@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MPL-2.0
 //! A conversion's options as properties.
 
-use gst::glib::{self, ParamSpec, ParamSpecBoolean, ParamSpecEnum, ParamSpecInt, ParamSpecUInt};
+use gst::glib::{
+    self, ParamSpec, ParamSpecBoolean, ParamSpecDouble, ParamSpecEnum, ParamSpecInt, ParamSpecString, ParamSpecUInt,
+};
 use gst::prelude::*;
 
 use crate::video::job::Options;
@@ -57,6 +59,21 @@ pub fn colour() -> Vec<ParamSpec> {
             ParamSpecEnum::builder_with_default("tone-mapping", default.colour.tone_mapping),
             "Tone mapping",
             "How to fit highlights that are brighter than the output can show"
+        ),
+    ]
+}
+
+pub fn grading() -> Vec<ParamSpec> {
+    vec![
+        property!(
+            ParamSpecDouble::builder("gain").minimum(0.0).maximum(65535.0).default_value(1.0).controllable(),
+            "Gain",
+            "Multiplies the signal. 64.0616 brings 10 bits in a 16-bit word up to full scale, and 16.0037 brings 12"
+        ),
+        property!(
+            ParamSpecString::builder("lut"),
+            "LUT",
+            "The path of a .cube file, which takes the place of the automatic tone and gamut mapping"
         ),
     ]
 }

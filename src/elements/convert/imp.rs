@@ -9,13 +9,15 @@ use gst_base::subclass::prelude::*;
 use gst_video::VideoOrientationMethod;
 use parking_lot::Mutex;
 
-use crate::elements::base::{Negotiated, PadFormat, Transform, TransformImpl, pad_templates, transform};
+use super::lut::LutFile;
+use crate::elements::base::{Negotiated, PadFormat, Transform, TransformImpl, options, pad_templates, transform};
 use crate::kernels;
 use crate::memory::{self, Kind};
 use crate::negotiation::{caps, fixate, metas};
 use crate::runtime::Queue;
-use crate::video::job::Options;
 use crate::video::job::geometry::{Orientation, Placement};
+use crate::video::job::operations::Grade;
+use crate::video::job::{Job, Options};
 use crate::video::media::Picture;
 use crate::video::media::Rect;
 
@@ -41,6 +43,8 @@ impl Settings {
 #[derive(Default)]
 pub struct Converter {
     pub settings: Mutex<Settings>,
+    grade: Mutex<Grade>,
+    lut: LutFile,
     /// Whether the format and the colour may change.
     pub recolours: AtomicBool,
     /// Whether downstream left the size open, so that it follows the crop.
@@ -67,6 +71,24 @@ impl Converter {
         drop(settings);
         if after.0 != before.0 || (after.1 != before.1 && self.size_is_open.load(Ordering::Relaxed)) {
             self.obj().reconfigure_src();
+        }
+    }
+
+    pub fn set_option(&self, spec: &glib::ParamSpec, value: &glib::Value) {
+        match spec.name() {
+            // From now on it is data, even while it is 1.
+            "gain" => self.grade.lock().gain = value.get().ok(),
+            "lut" => self.lut.set(self.obj().upcast_ref(), value.get().unwrap_or_default(), &self.grade),
+            _ => self.change(|settings| options::set(&mut settings.options, spec, value)),
+        }
+    }
+
+    /// `None` for a property that only one of the elements has.
+    pub fn option(&self, spec: &glib::ParamSpec) -> Option<glib::Value> {
+        match spec.name() {
+            "gain" => Some(self.grade.lock().gain.unwrap_or(1.0).into()),
+            "lut" => Some(self.lut.path().into()),
+            _ => options::get(&self.settings.lock().options, spec),
         }
     }
 
@@ -107,6 +129,7 @@ impl BaseTransformImpl for Converter {
     fn stop(&self) -> Result<(), gst::ErrorMessage> {
         self.settings.lock().tagged = Default::default();
         *self.placement.lock() = None;
+        self.lut.stop();
         self.parent_stop()
     }
 
@@ -139,6 +162,7 @@ impl TransformImpl for Converter {
     const OPERATION: &'static str = "convert a frame";
 
     fn begin(&self, queue: &mut Queue) -> memory::Result<()> {
+        self.lut.start(&self.grade)?;
         Ok(kernels::prepare(&queue.gpu.context, &queue.stream)?)
     }
 
@@ -160,7 +184,8 @@ impl TransformImpl for Converter {
         let source = Picture::from_caps(&input.caps, &input.shape.info)?;
         let target = Picture::from_caps(&output.caps, &output.shape.info)?;
         let options = self.options();
-        let job = options.convert(&source, options.margins.cut(Rect::whole(source.size))?, &target);
+        let crop = options.margins.cut(Rect::whole(source.size))?;
+        let job = Job { grade: self.grade.lock().clone(), ..options.convert(&source, crop, &target) };
         job.check()?;
         *self.placement.lock() = job.layers[0].placement();
         *self.pictures.lock() = Some([source, target]);
@@ -178,15 +203,15 @@ impl TransformImpl for Converter {
         let mut located = input.shape.locate(&buffer)?;
         let crop_can_go_on =
             negotiated.downstream.crops && located.crop.is_some_and(|crop| crop.size == input.shape.size());
-        let moves = (options.orientation, options.margins) != Default::default();
-        if crop_can_go_on && self.obj().is_passthrough() && !moves {
+        let (moves, grade) = ((options.orientation, options.margins) != Default::default(), self.grade.lock().clone());
+        if crop_can_go_on && self.obj().is_passthrough() && !moves && grade.is_identity() {
             located.crop = None;
             located.size = input.shape.size();
         }
 
         let source = source.in_buffer(&buffer, input.shape.info.interlace_mode(), located.size);
         let crop = options.margins.cut(located.crop.unwrap_or(Rect::whole(located.size)))?;
-        let job = options.convert(&source, crop, &target);
+        let job = Job { grade, ..options.convert(&source, crop, &target) };
         let placement = Placement { crop, picture: job.layers[0].area, orientation: options.orientation };
         *self.placement.lock() = Some(placement);
         if job.is_identity() {

@@ -7,6 +7,7 @@
 
 mod direction;
 mod imp;
+mod lut;
 mod variants;
 
 use super::base::Transform;

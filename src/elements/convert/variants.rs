@@ -32,24 +32,24 @@ impl ObjectImpl for Convert {
 
     properties!({
         let direction = glib::ParamSpecOverride::for_interface::<VideoDirection>("video-direction");
-        [options::scaling(), options::cropping(), options::colour(), vec![direction]].concat()
+        [options::scaling(), options::cropping(), options::colour(), options::grading(), vec![direction]].concat()
     });
 
     fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
-        self.obj().upcast_ref::<Converter>().imp().change(|settings| match value.get() {
-            Ok(VideoOrientationMethod::Custom) => {
-                gst::warning!(CAT, imp = self, "Ignoring the custom direction")
-            }
-            Ok(direction) => settings.direction = Some(direction),
-            Err(_) => options::set(&mut settings.options, spec, value),
-        });
+        let object = self.obj();
+        let converter = object.upcast_ref::<Converter>().imp();
+        match value.get() {
+            Ok(VideoOrientationMethod::Custom) => gst::warning!(CAT, imp = self, "Ignoring the custom direction"),
+            Ok(direction) => converter.change(|settings| settings.direction = Some(direction)),
+            Err(_) => converter.set_option(spec, value),
+        }
     }
 
     fn property(&self, _: usize, spec: &glib::ParamSpec) -> glib::Value {
         let object = self.obj();
-        let settings = object.upcast_ref::<Converter>().imp().settings.lock();
-        options::get(&settings.options, spec)
-            .unwrap_or(settings.direction.unwrap_or(VideoOrientationMethod::Identity).into())
+        let converter = object.upcast_ref::<Converter>().imp();
+        let direction = || converter.settings.lock().direction.unwrap_or(VideoOrientationMethod::Identity).into();
+        converter.option(spec).unwrap_or_else(direction)
     }
 }
 
@@ -78,15 +78,14 @@ impl ObjectSubclass for Scale {
 }
 
 impl ObjectImpl for Scale {
-    properties!([options::scaling(), options::cropping()].concat());
+    properties!([options::scaling(), options::cropping(), options::grading()].concat());
 
     fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
-        self.obj().upcast_ref::<Converter>().imp().change(|settings| options::set(&mut settings.options, spec, value));
+        self.obj().upcast_ref::<Converter>().imp().set_option(spec, value);
     }
 
     fn property(&self, _: usize, spec: &glib::ParamSpec) -> glib::Value {
-        let options = self.obj().upcast_ref::<Converter>().imp().settings.lock().options;
-        options::get(&options, spec).unwrap_or(spec.default_value().clone())
+        self.obj().upcast_ref::<Converter>().imp().option(spec).unwrap_or(spec.default_value().clone())
     }
 }
 

@@ -20,9 +20,9 @@ DEVICE void outlast_previous_launch(const Conversion &spec) {
 // Takes a cell from the sampler to the output, for a kernel that neither blends nor has borders.
 template <int WORDS, int WIDTH, int ROWS>
 DEVICE void finish_cell(const Conversion &spec, const Plane (&target)[CHANNELS], Cell<WIDTH, ROWS> &cell, int column, int top,
-                        int relay_lanes = 0) {
+                        int relay_lanes = 0, const Grade *grade = nullptr, bool shared_cube = false) {
   Codes<WIDTH, ROWS> codes;
-  operate(spec.operations, spec.target, cell);
+  operate(spec.operations, spec.target, cell, grade, shared_cube);
   round_cell(spec.target, spec.rounding, cell, column * WIDTH, top, codes);
   if (spec.overlaps) await_previous_launch();
   store_cell<WORDS>(spec.target, target, codes, column, top, relay_lanes);

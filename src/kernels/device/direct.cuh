@@ -34,6 +34,7 @@ struct Params {
   Plane source[CHANNELS], target[CHANNELS];
   int columns, rows;       // of cells
   u32 skip[MOST_SKIPS][4]; // the first cell across and down, then the numbers of cells
+  Grade grade;
 };
 
 template <int TAPS> DEVICE float filtered(const Taps<TAPS> &taps, const float *line) {
@@ -130,15 +131,8 @@ template <int WIDTH, int WORDS> struct Window {
   }
 };
 
-template <int WIDTH, int WORDS> DEVICE void convert_direct(const Params &p) {
+template <int WIDTH, int WORDS> DEVICE void convert_cell(const Params &p, int column, int cell_row, bool shared_cube = false) {
   const Spec &spec = specialisation<Spec>();
-  if (spec.conversion.overlaps) admit_next_launch();
-  const int column = block_x() * 64 + thread_x(), cell_row = block_y() * 4 + thread_y();
-  if (column >= p.columns || cell_row >= p.rows) return;
-  UNROLL for (int i = 0; i < MOST_SKIPS; i++)
-    if (i < (int)spec.skips && column - p.skip[i][0] < p.skip[i][2] && cell_row - p.skip[i][1] < p.skip[i][3])
-      return outlast_previous_launch(spec.conversion);
-
   // With an initialiser, clang would clear an array of this size in a loop.
   constexpr int SPAN = Window<WIDTH, WORDS>::SPAN;
   float lines[CHANNELS][BLENDS][SPAN];
@@ -149,5 +143,16 @@ template <int WIDTH, int WORDS> DEVICE void convert_direct(const Params &p) {
   if (spec.ragged && column == p.columns - 1) window.repeat_edge();
   Cell<WIDTH, ROWS> cell = {};
   window.resample(cell);
-  finish_cell<WORDS>(spec.conversion, p.target, cell, column, cell_row * ROWS, spec.relays ? 64 : 0);
+  finish_cell<WORDS>(spec.conversion, p.target, cell, column, cell_row * ROWS, spec.relays ? 64 : 0, &p.grade, shared_cube);
+}
+
+template <int WIDTH, int WORDS> DEVICE void convert_direct(const Params &p) {
+  const Spec &spec = specialisation<Spec>();
+  if (spec.conversion.overlaps) admit_next_launch();
+  const int column = block_x() * 64 + thread_x(), cell_row = block_y() * 4 + thread_y();
+  if (column >= p.columns || cell_row >= p.rows) return;
+  UNROLL for (int i = 0; i < MOST_SKIPS; i++)
+    if (i < (int)spec.skips && column - p.skip[i][0] < p.skip[i][2] && cell_row - p.skip[i][1] < p.skip[i][3])
+      return outlast_previous_launch(spec.conversion);
+  convert_cell<WIDTH, WORDS>(p, column, cell_row);
 }

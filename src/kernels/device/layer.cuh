@@ -48,6 +48,7 @@ struct Params {
   u32 entries; // of a batch, where those of this launch start in the table
   u32 background[2][CHANNELS]; // the border's codes, or two colours as shares
   u32 words[INLINE_WORDS];     // the descriptors or, if they are listed, the sources' addresses
+  Grade grade;
 };
 
 enum Flags : u32 {

@@ -210,6 +210,6 @@ struct Sampler {
   DEVICE_METHOD void finish(Square &cell) const {
     const Operations &operations = spec.conversion.operations;
     if (as_bits(operations.alpha_scale) && entry.is(PREMULTIPLIED)) unpremultiply(operations, cell);
-    operate(operations, spec.conversion.target, cell);
+    operate(operations, spec.conversion.target, cell, &p.grade);
   }
 };

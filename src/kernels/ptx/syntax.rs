@@ -81,6 +81,7 @@ fn is_modifier(word: &str) -> bool {
             | "2d"
             | "sync"
             | "rn"
+            | "rm"
             | "rni"
             | "rmi"
             | "rpi"

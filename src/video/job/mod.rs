@@ -17,7 +17,7 @@ use gst::glib;
 pub use layer::{Blend, Content, Fields, Layer, Paint, Shape, Source};
 pub use options::Options;
 
-use self::operations::Operations;
+use self::operations::{Grade, Operations};
 use super::media::format::AYUV64;
 use super::media::{Picture, Rect};
 use super::{Refusal, check_size, refuse};
@@ -68,11 +68,21 @@ pub struct Job {
     pub background: Background,
     pub dither: Dither,
     pub sampler: Sampler,
+    /// Only for one layer that [`Sampler::Separable`] reads.
+    pub grade: Grade,
 }
 
 impl Job {
     pub fn new(target: &Picture, background: Background, layers: Vec<Layer>) -> Job {
-        Job { layers, target: *target, slots: None, background, dither: Dither::None, sampler: Sampler::Separable }
+        Job {
+            layers,
+            target: *target,
+            slots: None,
+            background,
+            dither: Dither::None,
+            sampler: Sampler::Separable,
+            grade: Grade::default(),
+        }
     }
 
     /// Whether its layers go over one another.
@@ -88,6 +98,7 @@ impl Job {
         }
         let misplaced = |layer: &Layer| layer.slot >= slots || !(self.stacks() || layer.source().is_some());
         if self.layers.iter().any(misplaced)
+            || (self.grade.is_set() && (layers != 1 || self.stacks() || self.sampler != Sampler::Separable))
             || if self.stacks() { self.slots.is_some() } else { layers > slots as usize }
         {
             refuse!("the layers do not suit their target: {self}");
@@ -97,7 +108,7 @@ impl Job {
 
     /// What happens to a source's colours on their way to the target.
     pub fn operations(&self, source: &Source) -> Operations {
-        Operations::new(&source.picture, &self.target, &source.colour, self.stacks())
+        Operations::new(&source.picture, &self.target, &source.colour, &self.grade, self.stacks())
     }
 
     /// Whether a layer's colours are weighted by its alpha as they are filtered, so that transparent pixels do not bleed.
@@ -130,6 +141,7 @@ impl Job {
                 && source.orientation == Default::default()
                 && !matches!(source.fields, Fields::One(_))
                 && !self.stacks()
+                && self.grade.is_identity()
                 && self.operations(source).recolour.is_identity(&picture.format)
         })
     }

@@ -99,32 +99,36 @@ impl Colour {
 /// From the source's codes to the output's.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Recolour {
-    /// The whole way or, ahead of `light`, to R'G'B'.
+    /// To the R'G'B' that a LUT takes.
+    pub to_lut: Option<Affine>,
+    /// From the codes or the LUT's results: the whole way or, ahead of `light`, to R'G'B'.
     pub matrix: Affine,
     /// With the map from its R'G'B' to the output's codes.
     pub light: Option<(Light, Affine)>,
 }
 
 impl Recolour {
-    pub fn new(from: (&Colour, &Format), to: (&Colour, &Format), light: Option<Light>) -> Self {
+    pub fn new(from: (&Colour, &Format), to: (&Colour, &Format), lut: bool, light: Option<Light>) -> Self {
         let present = |format: &Format| Affine::scaling([0, 1, 2].map(|c| f64::from(format.channels[c].depth.min(1))));
         let decode = present(from.1).then(&from.0.encode(from.1).inverse());
         let encode = to.0.encode(to.1).then(&present(to.1));
+        let (to_lut, decode) = if lut { (Some(decode), Affine::IDENTITY) } else { (None, decode) };
         match light {
-            Some(light) => Recolour { matrix: decode, light: Some((light, encode)) },
-            None => Recolour { matrix: decode.then(&encode), light: None },
+            Some(light) => Recolour { to_lut, matrix: decode, light: Some((light, encode)) },
+            None => Recolour { to_lut, matrix: decode.then(&encode), light: None },
         }
     }
 
     /// A bit for each source channel that one of these output channels depends on.
     pub fn inputs_of(&self, outputs: std::ops::Range<usize>) -> u32 {
-        let rows = &self.matrix.0[if self.light.is_some() { 0..3 } else { outputs }];
+        let mixes = self.light.is_some() || self.to_lut.is_some();
+        let rows = &self.to_lut.unwrap_or(self.matrix).0[if mixes { 0..3 } else { outputs }];
         (0..3).filter(|&c| rows.iter().any(|row| row[c] != 0.0)).map(|c| 1 << c).sum()
     }
 
     /// Whether the codes of `format` stay as they are.
     pub fn is_identity(&self, format: &Format) -> bool {
         let close = |c: usize| self.matrix.0[c].iter().zip(Affine::IDENTITY.0[c]).all(|(a, b)| (a - b).abs() < 1e-7);
-        self.light.is_none() && (0..3).all(|c| format.channels[c].depth == 0 || close(c))
+        self.light.is_none() && self.to_lut.is_none() && (0..3).all(|c| format.channels[c].depth == 0 || close(c))
     }
 }

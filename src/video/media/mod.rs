@@ -4,10 +4,12 @@
 pub mod bayer;
 pub mod colorimetry;
 pub mod colour;
+pub mod cube;
 pub mod drm;
 pub mod format;
 pub mod layout;
 pub mod light;
+pub mod lut;
 mod matrix;
 mod picture;
 mod rect;

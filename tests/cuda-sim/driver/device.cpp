@@ -87,6 +87,8 @@ API Result cuDeviceCanAccessPeer(int *possible, int device, int peer) {
   return call(__func__, PLAIN, [&] { deref(possible) = can_access_peer(checked_device(device), checked_device(peer)); });
 }
 
+u32 most_shared_bytes() { return compute_capability() >= 90 ? HOPPER_SHARED_LIMIT : compute_capability() >= 70 ? 64 << 10 : SHARED_LIMIT; }
+
 static int attribute_value(int attribute, int device) {
   if (is_withheld(attribute)) return 0;
   switch (attribute) {
@@ -94,7 +96,8 @@ static int attribute_value(int attribute, int device) {
   case 4: case 7: return 1;                   // depth of a block, of a grid
   case 5: case 11: return 0x7fffffff;         // grid width, pitch
   case 6: return 65535;                       // grid height
-  case 8: case 97: return SHARED_LIMIT;       // shared memory of a block
+  case 8: return SHARED_LIMIT;                // shared memory of a block
+  case 97: return most_shared_bytes();        // and if it asks
   case 9: case 12: case 82: return 65536;     // constant memory, registers
   case 10: return 32;                         // warp size
   case 13: case 36: return 1000000;           // clocks, in kHz
@@ -111,7 +114,7 @@ static int attribute_value(int attribute, int device) {
   case 72: return 2097120;                    // texture pitch
   case 75: return compute_capability() / 10;  // compute capability, major
   case 76: return compute_capability() % 10;  // and minor
-  case 81: return 64 << 10;                   // shared memory of a multiprocessor
+  case 81: return most_shared_bytes();        // shared memory of a multiprocessor
   case 15: case 19: case 31: case 41: case 78: // overlap, host mapping, concurrency, UVA, priorities
   case 91: case 99: case 113:                  // host registration
   case 102: case 103: case 114: case 115:      // virtual memory, descriptors, timelines, pools

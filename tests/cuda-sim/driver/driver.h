@@ -99,7 +99,8 @@ Handle current_handle();
 std::shared_ptr<Context> current();
 void throw_if_sticky(Handle context);
 
-int compute_capability(); // such as 75
+int compute_capability();
+u32 most_shared_bytes(); // such as 75
 extern int device_count;
 extern bool peer_access_possible;
 int checked_device(int device);

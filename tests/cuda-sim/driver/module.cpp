@@ -16,6 +16,7 @@ struct Module : Object {
   const Kernel *kernel = nullptr;
   std::vector<u32> spec;
   bool has_barriers = false, awaits = false;
+  u32 shared_limit = SHARED_LIMIT;
 };
 
 // A module has one kernel, whose handle is the module's plus this.
@@ -163,6 +164,14 @@ API Result cuFuncGetParamInfo(Handle function, u64 index, u64 *offset, u64 *size
   });
 }
 
+API Result cuFuncSetAttribute(Handle function, u32 attribute, u32 value) {
+  return call(__func__, WORK, [&] {
+    constexpr u32 MAX_DYNAMIC_SHARED_SIZE_BYTES = 8;
+    require(attribute == MAX_DYNAMIC_SHARED_SIZE_BYTES && value <= most_shared_bytes(), "attribute %u of %u", attribute, value);
+    module_of_current(function - FUNCTION_OFFSET)->shared_limit = value;
+  });
+}
+
 struct LaunchAttribute {
   u32 id;
   alignas(8) int value[16];
@@ -185,7 +194,7 @@ static void launch_kernel(const LaunchConfig &c, Handle function, void **argumen
           "a grid of %ux%ux%u", c.grid_x, c.grid_y, c.grid_z);
   require(c.block_x && c.block_y && u64(c.block_x) * c.block_y <= MAX_THREADS && c.block_z == 1, "a block of %ux%ux%u",
           c.block_x, c.block_y, c.block_z);
-  require(c.shared_size <= SHARED_LIMIT, "%u bytes of shared memory, over the limit of %u", c.shared_size, SHARED_LIMIT);
+  require(c.shared_size <= module->shared_limit, "%u bytes of shared memory, over the limit of %u", c.shared_size, module->shared_limit);
   require(arguments && arguments[0] && !extra, "the one parameter must be passed in kernelParams");
   bool overlaps = false;
   for (u32 i = 0; i < c.attribute_count; i++) {

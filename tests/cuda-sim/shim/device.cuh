@@ -49,6 +49,7 @@ DEVICE void admit_next_launch() {}
 DEVICE void await_previous_launch() { cusim::machine.early = false; }
 DEVICE u32 shared_origin() { return 0; }
 DEVICE u64 indexed(u64 base, u32 index, u32 stride) { return base + (u64)index * stride; }
+DEVICE u32 stepped(u32 base, u32 index, u32 stride) { return base + index * stride; }
 
 DEVICE u32 permute(u32 low, u32 high, u32 selector) {
   u64 pair = u64(high) << 32 | low;
@@ -69,6 +70,10 @@ DEVICE float magnitude(float x) { return __builtin_fabsf(x); }
 DEVICE double magnitude(double x) { return __builtin_fabs(x); }
 DEVICE double fused(double a, double b, double c) { return __builtin_fma(a, b, c); }
 DEVICE float fused(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+DEVICE float fused_down(float a, float b, float c) {
+  const float nearest = fused(a, b, c);
+  return (double)nearest - c > (double)a * b ? __builtin_nextafterf(nearest, -__builtin_inff()) : nearest;
+}
 DEVICE float minimum(float a, float b) { return __builtin_fminf(a, b); }
 DEVICE float maximum(float a, float b) { return __builtin_fmaxf(a, b); }
 DEVICE float saturate(float x) { return x > 0 ? (x < 1 ? x : 1) : 0; }

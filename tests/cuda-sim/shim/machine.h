@@ -32,7 +32,7 @@ struct Window {
 // Each allocation starts in a slot of its own, so the slot number makes a good cache index.
 constexpr int SLOT_BITS = 26;
 constexpr u32 WINDOWS = 128;
-constexpr u32 SHARED_LIMIT = 48 << 10;
+constexpr u32 SHARED_LIMIT = 48 << 10, HOPPER_SHARED_LIMIT = 227 << 10;
 
 // The one GPU thread that is running. The driver's lock is held for the whole launch.
 struct Machine {
@@ -41,7 +41,7 @@ struct Machine {
   const u32 *spec;
   u32 shared_size;
   Window windows[2][2][WINDOWS];
-  alignas(16) u8 shared[SHARED_LIMIT];
+  alignas(16) u8 shared[HOPPER_SHARED_LIMIT];
 };
 extern Machine machine;
 

@@ -22,7 +22,12 @@ fn class(case: &Case, output: &VideoInfo) -> (String, f64) {
         // PQ magnifies float32's errors, and so does encoding a channel that a gamut change left near zero.
         (true, true, _) => ("HDR", 0.65),
     };
-    let bound = if depth <= 12 { 0.52 } else { deep };
+    // For 8 bits a cube is packed into one word for each point.
+    let (kind, shallow, deep) = match case.options().lut {
+        Some(_) => ("through a LUT", if depth == 8 { 0.6 } else { 0.52 }, 0.6),
+        None => (kind, 0.52, deep),
+    };
+    let bound = if depth <= 12 { shallow } else { deep };
     (format!("{kind}, to {depth} bits"), bound)
 }
 

@@ -7,6 +7,7 @@ mod colour;
 mod filter;
 mod geometry;
 mod light;
+mod lut;
 mod options;
 mod primaries;
 mod samples;
@@ -19,6 +20,7 @@ use filter::Grid;
 pub use geometry::{Geometry, Rect};
 use light::Light;
 pub use light::is_hdr;
+pub use lut::{Lut, Table};
 pub use options::Options;
 pub use samples::{Plane, Samples, has_clean_padding_bits};
 
@@ -42,7 +44,8 @@ pub fn convert(source: &Samples, crop: Rect, input: &gst::Caps, to: &VideoInfo, 
         Plane::from_fn(width, height, |x, y| {
             let (rgb, alpha) = if geometry.picture.contains(grids[0].first(x), grids[1].first(y)) {
                 let [a, b, c, alpha] = resampled(x, y);
-                let rgb = decoder.rgb([a, b, c]);
+                let rgb = decoder.rgb([a, b, c].map(|signal| signal * options.gain));
+                let rgb = options.lut.as_ref().map_or(rgb, |lut| lut.apply(rgb));
                 (light.as_ref().map_or(rgb, |light| light.apply(rgb)), alpha)
             } else {
                 (border, border_alpha)

@@ -12,6 +12,8 @@ pub struct Options {
     pub gamma_mode: String,
     pub primaries_mode: String,
     pub tone_mapping: String,
+    pub gain: f64,
+    pub lut: Option<super::Lut>,
 }
 
 impl Options {
@@ -23,6 +25,9 @@ impl Options {
             value.unwrap_or(default).to_owned()
         };
         let border = get("border-color", "0xff000000");
+        let lut = Some(get("lut", "")).filter(|path| !path.is_empty()).map(|path| super::Lut::read(&path));
+        let mode =
+            |name| Some(get(name, "auto")).filter(|mode| lut.is_none() || mode != "auto").unwrap_or("none".into());
         Self {
             method: get("method", "bilinear"),
             antialias: get("antialias", "true") == "true",
@@ -30,9 +35,11 @@ impl Options {
             border_color: u32::from_str_radix(border.strip_prefix("0x").unwrap(), 16).unwrap(),
             direction: get("video-direction", "identity"),
             dither: get("dither", "none") == "bayer",
-            gamma_mode: get("gamma-mode", "auto"),
-            primaries_mode: get("primaries-mode", "auto"),
+            gamma_mode: mode("gamma-mode"),
+            primaries_mode: mode("primaries-mode"),
             tone_mapping: get("tone-mapping", "bt2390"),
+            gain: get("gain", "1").parse().unwrap(),
+            lut,
         }
     }
 }

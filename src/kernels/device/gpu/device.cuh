@@ -100,6 +100,12 @@ DEVICE u64 indexed(u64 base, u32 index, u32 stride) {
   return address;
 }
 
+// The same in 32 bits, which wrap round.
+DEVICE u32 stepped(u32 base, u32 index, u32 stride) {
+  asm("mad.lo.u32 %0, %1, %2, %3;" : "=r"(base) : "r"(index), "r"(stride), "r"(base));
+  return base;
+}
+
 // Byte i of the result is byte (selector >> 4i) & 7 of the pair high:low.
 DEVICE u32 permute(u32 low, u32 high, u32 selector) { return __nvvm_prmt(low, high, selector); }
 DEVICE int lowest_bit(u32 bits) { return __builtin_clz(__builtin_bitreverse32(bits)); }
@@ -108,6 +114,8 @@ DEVICE float magnitude(float x) { return __builtin_fabsf(x); }
 DEVICE double magnitude(double x) { return __builtin_fabs(x); }
 DEVICE double fused(double a, double b, double c) { return __builtin_fma(a, b, c); }
 DEVICE float fused(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+// Rounds towards minus infinity.
+DEVICE float fused_down(float a, float b, float c) { return __nvvm_fma_rm_f(a, b, c); }
 DEVICE float minimum(float a, float b) { return __nvvm_fmin_f(a, b); }
 DEVICE float maximum(float a, float b) { return __nvvm_fmax_f(a, b); }
 // Clamps to [0, 1]; NaN becomes 0.
