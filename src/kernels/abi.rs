@@ -39,12 +39,10 @@ pub struct Packing {
 /// The widest access that `Row` has for a cell of `bytes` in rows with this alignment.
 fn access(bytes: u32, alignment: u32) -> u32 {
     let access = 1 << (bytes | alignment | 16).trailing_zeros();
-    let most = match access {
-        16 => u32::MAX,
-        4 => 9,
-        _ => 3,
-    };
-    if bytes / access <= most { access } else { 0 }
+    match (access, bytes / access) {
+        (16, _) | (8, ..=3) | (4, ..=9) | (_, 1 | 3) => access,
+        _ => 0,
+    }
 }
 
 impl Packing {
