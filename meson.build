@@ -1,4 +1,4 @@
-project('gst-plugin-cuda', version: '0.1.0', license: 'MPL-2.0', meson_version: '>= 1.0')
+project('gst-plugin-cuda', version: '0.1.0', license: 'MPL-2.0 AND Apache-2.0', meson_version: '>= 1.0')
 
 cargo = find_program('cargo')
 target = meson.current_build_dir() / 'target'

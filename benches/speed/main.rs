@@ -11,6 +11,7 @@ mod gpu_time;
 mod measure;
 mod moving;
 mod npp;
+mod overlay;
 mod pairs;
 #[allow(dead_code, unused_imports)]
 #[path = "../../tests/suite/reference/mod.rs"]
@@ -55,6 +56,9 @@ fn run(wanted: impl Fn(&str) -> bool) {
 
     if wanted("moving") {
         say(&moving::measure());
+    }
+    if wanted("O1") {
+        say(&overlay::measure(&floors));
     }
     if wanted("latency") {
         say(&extras::latency());

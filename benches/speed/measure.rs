@@ -56,7 +56,7 @@ pub fn error(row: &Row) -> f64 {
     pairs.map(|(got, exact)| (got - exact).abs()).fold(0.0, f64::max)
 }
 
-fn cpu_time() -> f64 {
+pub fn cpu_time() -> f64 {
     let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the pointer is to a live timespec.
     unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut now) };

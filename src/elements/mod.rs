@@ -9,6 +9,7 @@ mod ipcsink;
 mod ipcsrc;
 mod kernel;
 mod names;
+mod overlay;
 mod tensor;
 mod upload;
 
@@ -30,6 +31,7 @@ pub fn register(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
             ("cudascale", convert::Scale::static_type()),
             ("cudacompositor", compositor::Compositor::static_type()),
             ("cudakernel", kernel::Kernel::static_type()),
+            ("cudaoverlay", overlay::Overlay::static_type()),
             ("cudatensor", tensor::Tensor::static_type()),
         ],
     )

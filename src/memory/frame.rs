@@ -81,6 +81,17 @@ impl Frame {
         Ok(Some(frame))
     }
 
+    /// As [`Frame::in_place`], if it is on this GPU and nobody else would see it change: it is not shared, lent or read-only.
+    pub fn writable(buffer: &gst::Buffer, layout: &Layout, gpu: &Gpu) -> Result<Option<Frame>> {
+        let read_only = |memory: &gst::MemoryRef| memory.flags().contains(gst::MemoryFlags::READONLY);
+        if !buffer.is_writable() || !buffer.is_all_memory_writable() || buffer.iter_memories().any(read_only) {
+            return Ok(None);
+        }
+        let is_here =
+            |frame: &Frame| matches!(frame.residence(), Residence::Device(context) if context.is(&gpu.context));
+        Ok(Frame::in_place(buffer, layout, gpu)?.filter(|frame| is_here(frame) && !frame.is_lent()))
+    }
+
     /// The frame through CPU maps. `layout` has been checked against `buffer`.
     pub fn mapped(buffer: &gst::BufferRef, layout: &Layout) -> Result<Frame> {
         let mut frame = Frame::empty();

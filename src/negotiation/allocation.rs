@@ -4,8 +4,9 @@
 use std::sync::Arc;
 
 use gst::prelude::*;
-use gst_video::{VideoCropMeta, VideoMeta};
+use gst_video::{VideoCropMeta, VideoMeta, VideoOverlayCompositionMeta};
 
+use super::caps::{self, Memory};
 use crate::memory::{ActivePool, Gpu, Kind, Observer, Pool, Result};
 
 /// With this many buffers in turn, one is filled while one is copied and one waits.
@@ -22,14 +23,12 @@ pub fn offer(query: &mut gst::query::Allocation, pool: &Pool) -> Result<()> {
 }
 
 pub fn announce<M: MetaAPI>(query: &mut gst::query::Allocation) {
-    if query.find_allocation_meta::<M>().is_none()
-        || (M::meta_api() == VideoCropMeta::meta_api() && !takes_crops(query))
-    {
+    if !takes::<M>(query) {
         query.add_allocation_meta::<M>(None);
     }
 }
 
-/// The parameters of a crop meta that is announced for want of anything better.
+/// The parameters of a meta that is announced for want of anything better.
 const LAST_RESORT: &str = "application/x-rscuda-last-resort";
 
 /// Takes crops from an element that can do nothing but attach them, as `videocrop` in device memory.
@@ -39,9 +38,17 @@ pub fn announce_crops_as_last_resort(query: &mut gst::query::Allocation) {
     query.add_allocation_meta::<VideoCropMeta>(Some(&gst::Structure::new_empty(LAST_RESORT)));
 }
 
-fn takes_crops(query: &gst::query::Allocation) -> bool {
+/// If the query's caps have overlays on the device, takes those from an element that can only attach them, as `textoverlay` in device memory. One ahead of an
+/// uploader goes on blending them itself, since it leaves its shaded background out of what it attaches.
+pub fn announce_overlays_as_last_resort(query: &mut gst::query::Allocation) {
+    if query.get().0.is_some_and(|caps| Memory::of(caps) == Memory::Cuda && caps::has_overlays(caps)) {
+        query.add_allocation_meta::<VideoOverlayCompositionMeta>(Some(&gst::Structure::new_empty(LAST_RESORT)));
+    }
+}
+
+fn takes<M: MetaAPI>(query: &gst::query::Allocation) -> bool {
     query.allocation_metas().any(|(api, parameters)| {
-        api == VideoCropMeta::meta_api() && parameters.is_none_or(|parameters| !parameters.has_name(LAST_RESORT))
+        api == M::meta_api() && parameters.is_none_or(|parameters| !parameters.has_name(LAST_RESORT))
     })
 }
 
@@ -52,6 +59,7 @@ pub struct DownstreamAllocation {
     min: u32,
     max: u32,
     pub crops: bool,
+    pub overlays: bool,
 }
 
 impl DownstreamAllocation {
@@ -60,7 +68,8 @@ impl DownstreamAllocation {
         let pool = pool.and_then(|pool| pool.downcast::<Pool>().ok());
         // Another pool's limit is about that pool's memory, not ours.
         let max = if pool.is_some() { max } else { 0 };
-        DownstreamAllocation { pool, min, max, crops: takes_crops(query) }
+        let (crops, overlays) = (takes::<VideoCropMeta>(query), takes::<VideoOverlayCompositionMeta>(query));
+        DownstreamAllocation { pool, min, max, crops, overlays }
     }
 
     /// As [`DownstreamAllocation::read`], and leaves no pool for a base class to activate and deactivate.

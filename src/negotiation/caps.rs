@@ -10,6 +10,9 @@ use crate::video::media::format::Format;
 /// The fields that describe an HDR stream's mastering.
 pub const HDR_FIELDS: [&str; 2] = ["mastering-display-info", "content-light-level"];
 
+/// The feature of caps whose buffers carry overlays that are still to be drawn.
+const OVERLAYS: &str = "meta:GstVideoOverlayComposition";
+
 /// The formats whose planes OpenGL holds byte for byte.
 const GL_FORMATS: &str = "I420 YV12 NV12 NV21 P010_10LE P012_LE P016_LE Y444 BGRA RGBA RGBx BGRx ARGB ABGR RGB BGR \
                           BGR10A2_LE RGB10A2_LE YUY2 UYVY RGBP BGRP GBR GBRA VUYA";
@@ -99,11 +102,46 @@ pub fn moved(caps: &gst::Caps, from: &[Memory], to: &[Memory]) -> gst::Caps {
                 if memory == Memory::Gl {
                     structure.set("texture-target", "2D");
                 }
-                result.merge_structure_full(structure, Some(gst::CapsFeatures::new([memory.feature()])));
+                let overlays = (!features.is_any() && features.contains(OVERLAYS)).then_some(OVERLAYS);
+                let features = gst::CapsFeatures::new([memory.feature()].into_iter().chain(overlays));
+                result.merge_structure_full(structure, Some(features));
             }
         }
     }
     result
+}
+
+pub fn has_overlays(caps: &gst::CapsRef) -> bool {
+    caps.features(0).is_some_and(|features| features.contains(OVERLAYS))
+}
+
+/// `caps`, and then the parts of `carriers` that are in `memory`, with overlays attached.
+pub fn and_overlays(caps: &gst::Caps, carriers: &gst::Caps, memory: Memory) -> gst::Caps {
+    let mut result = caps.clone();
+    for (structure, _) in carriers.iter_with_features().filter(|(_, features)| memory.is_in(features)) {
+        result.merge_structure_full(structure.to_owned(), Some(gst::CapsFeatures::new([memory.feature(), OVERLAYS])));
+    }
+    result
+}
+
+/// The formats that can be converted, on the device, with overlays attached or without.
+pub fn drawable() -> gst::Caps {
+    and_overlays(&convertible(), &convertible(), Memory::Cuda)
+}
+
+/// For an element that draws overlays: what stands opposite the pad of `direction`, given what `plain` would.
+pub fn drawing_overlays(
+    direction: gst::PadDirection,
+    caps: &gst::Caps,
+    plain: impl FnOnce(&gst::Caps) -> gst::Caps,
+) -> gst::Caps {
+    if direction == gst::PadDirection::Src {
+        let opposite = plain(caps);
+        return and_overlays(&opposite, &opposite, Memory::Cuda);
+    }
+    let mut drawn = caps.clone();
+    drawn.make_mut().iter_with_features_mut().for_each(|(_, features)| features.remove(OVERLAYS));
+    plain(&drawn)
 }
 
 /// `caps` with any size, and with any format and colour if `recolours`.

@@ -50,6 +50,16 @@ pub fn copy(from: &gst::BufferRef, to: &mut gst::BufferRef) -> Result<(), glib::
     copy_times(from, to)
 }
 
+/// For a buffer whose overlays have been drawn.
+pub fn remove_overlays(buffer: &mut gst::Buffer) {
+    while buffer.meta::<gst_video::VideoOverlayCompositionMeta>().is_some()
+        && buffer
+            .make_mut()
+            .meta_mut::<gst_video::VideoOverlayCompositionMeta>()
+            .is_some_and(|meta| meta.remove().is_ok())
+    {}
+}
+
 /// The fields of the placement meta, and of a slot in a batch.
 pub fn describe(placement: &Placement, fields: &mut gst::StructureRef) {
     const PICTURE: [&glib::GStr; 4] = [glib::gstr!("x"), glib::gstr!("y"), glib::gstr!("width"), glib::gstr!("height")];

@@ -49,7 +49,6 @@ fn of_node<'a>(graph: &Graph<'a>, node: Node<'a>) -> Option<Region> {
 }
 
 /// The regions of interest, and then the detections. One that is stated both ways counts once.
-#[allow(dead_code)]
 pub fn list(buffer: &gst::BufferRef) -> Vec<Region> {
     let mut regions: Vec<_> = buffer.iter_meta::<VideoRegionOfInterestMeta>().map(|meta| of_meta(&meta)).collect();
     let (Some(graph), metas) = (Graph::of(buffer), regions.len()) else { return regions };

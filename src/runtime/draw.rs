@@ -4,7 +4,8 @@
 use super::{Counter, Queue};
 use crate::kernels::{Compiling, Program, View};
 use crate::memory::{Error, Frame, Residence, Result};
-use crate::video::job::Job;
+use crate::video::job::{Background, Job, Layer, MAX_LAYERS};
+use crate::video::media::Picture;
 
 impl Queue {
     fn take_program(&mut self) -> Result<Box<Program>> {
@@ -15,6 +16,21 @@ impl Queue {
     pub fn prepare(&mut self, job: &Job) -> Result<Compiling> {
         let program = self.take_program()?;
         Ok(self.program.insert(program).prepare(job)?)
+    }
+
+    /// Queues any number of layers, or none, over what `target` holds.
+    pub fn draw_over(
+        &mut self,
+        mut layers: Vec<Layer>,
+        frames: &[Frame],
+        picture: &Picture,
+        target: &Frame,
+    ) -> Result<()> {
+        while !layers.is_empty() {
+            let upper = layers.split_off(layers.len().min(MAX_LAYERS));
+            self.draw(&Job::new(picture, Background::Target, std::mem::replace(&mut layers, upper)), frames, target)?;
+        }
+        Ok(())
     }
 
     /// Queues a job. `frames` are those that its layers number, from [`Queue::on_device`] or of our own.

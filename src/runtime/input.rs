@@ -44,7 +44,7 @@ impl Queue {
     }
 
     /// The smallest that fits, of those that no frame holds. There are never more than were once in use together.
-    fn landing(&mut self, size: usize) -> Result<Arc<Surface>> {
+    pub(super) fn landing(&mut self, size: usize) -> Result<Arc<Surface>> {
         let free = || self.landings.iter().enumerate().filter(|(_, surface)| Arc::strong_count(surface) == 1);
         let fitting = free().filter(|(_, surface)| surface.size >= size).min_by_key(|(_, surface)| surface.size);
         if let Some((_, surface)) = fitting {

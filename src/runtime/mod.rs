@@ -2,11 +2,13 @@
 //! What a running element works with: its device, its queue of GPU work, its output pool and its counters.
 
 mod binding;
+mod bitmap;
 mod draw;
 mod flush;
 mod in_flight;
 mod input;
 mod output;
+mod overlays;
 mod queue;
 mod stats;
 #[cfg(test)]
@@ -14,7 +16,9 @@ mod tests;
 mod user_kernel;
 
 pub use binding::DeviceBinding;
+pub use bitmap::Bitmap;
 pub use output::OutputPool;
+pub use overlays::Overlays;
 pub use queue::Queue;
 pub use stats::Counter;
 pub use user_kernel::{MAX_PARAMETERS, UserKernel};

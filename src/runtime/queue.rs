@@ -26,7 +26,7 @@ pub struct Queue {
     pub flush: Arc<FlushSignal>,
     pub stager: Stager,
     profiling: Arc<AtomicBool>,
-    /// These take the inputs that a kernel cannot read where they are.
+    /// These take the inputs that a kernel cannot read where they are, and bitmaps.
     pub(super) landings: Vec<Arc<Surface>>,
     /// Made by the first job.
     pub(super) program: Option<Box<Program>>,

@@ -13,6 +13,7 @@ mod harness;
 mod interop;
 mod ipc;
 mod layers;
+mod overlay;
 mod picture;
 mod reference;
 mod robust;

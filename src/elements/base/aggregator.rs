@@ -35,6 +35,7 @@ pub trait DeviceAggregator: AggregatorImpl {
     /// Offers an input device memory, and takes any layout and crop.
     fn propose(&self, query: &mut gst::query::Allocation) -> std::result::Result<(), gst::LoggableError> {
         allocation::announce::<gst_video::VideoCropMeta>(query);
+        allocation::announce_overlays_as_last_resort(query);
         self.device().propose(query, Kind::Device)
     }
 }

@@ -14,8 +14,8 @@ use super::stream::Stream;
 use crate::kernels::Compiling;
 use crate::memory::{Error, Frame, Kind, Result};
 use crate::negotiation::allocation::DownstreamAllocation;
-use crate::negotiation::regions;
-use crate::runtime::{Counter, OutputPool, Queue};
+use crate::negotiation::{caps, regions};
+use crate::runtime::{Counter, OutputPool, Overlays, Queue};
 use crate::video::Refusal;
 use crate::video::job::geometry::Area;
 use crate::video::job::{self, Blend, Job, Layer, Source};
@@ -111,7 +111,8 @@ impl Canvas {
         let Some(output) = &self.output else { return Ok(None) };
         let source = Source { filter: settings.filter, ..Source::whole(0, &input.picture) };
         let layer = Layer::new(source, Rect::whole(output.picture.size).into());
-        self.queue.prepare(&job(output, settings, vec![layer])).map(Some)
+        let text = caps::has_overlays(&input.caps).then(|| Overlays::sample(1)).transpose()?;
+        self.queue.prepare(&job(output, settings, [layer].into_iter().chain(text).collect())).map(Some)
     }
 
     /// The buffer that the next [`Canvas::draw`] fills.
@@ -133,6 +134,8 @@ impl Canvas {
             Grid::new(inputs.len() as u32, settings.columns, first.extent(first.stream.picture.size), &output.picture)
         });
         let (mut layers, mut frames) = (Vec::with_capacity(inputs.len()), Vec::with_capacity(inputs.len()));
+        // Overlays wait until a tile covers them. Between the tiles, each change of kind would be a launch.
+        let mut overlays: Vec<Layer> = Vec::new();
         for (index, input) in inputs.iter().enumerate() {
             let Some(frame) = &input.frame else { continue };
             let named = |refusal| Error::from(Refusal(format!("on {}, {refusal}", input.pad.name())));
@@ -142,16 +145,26 @@ impl Canvas {
                 None => extent.place(&input.settings, output.picture.pixel_aspect)[1],
             };
             let Some(layer) = input.layer((frame, &located), frames.len(), settings, output, place) else { continue };
+            let shown = |layer: &Layer| layer.area.within(output.picture.size);
+            if overlays.iter().filter_map(shown).any(|rect| shown(&layer).is_some_and(|tile| tile.meets(&rect))) {
+                layers.append(&mut overlays);
+            }
+            frames.push(self.queue.on_device(frame, &located.layout)?);
+            layers.push(layer);
             if let Some(mut placement) = layer.placement() {
+                // A property of the pad must not wait for an upload.
+                let mut uploads = std::mem::take(&mut input.pad.imp().state.lock().overlays);
+                let own = uploads.layers(&mut self.queue, frame, &placement, &output.picture, &mut frames)?;
+                overlays.extend(own.into_iter().map(|own| Layer { alpha: own.alpha * layer.alpha, ..own }));
+                input.pad.imp().state.lock().overlays = uploads;
                 regions::place(frame, buffer, &placement, [&input.stream.shape.info, &output.shape.info]);
                 // Upstream counts from its own crop.
                 let origin = located.crop.map_or([0; 2], |crop| crop.start);
                 placement.crop.start = [0, 1].map(|axis| placement.crop.start[axis] - origin[axis]);
                 input.pad.imp().state.lock().shown = Some((placement, layer.hides()));
             }
-            frames.push(self.queue.on_device(frame, &located.layout)?);
-            layers.push(layer);
         }
+        layers.append(&mut overlays);
         self.queue.draw(&job(output, settings, layers), &frames, &target)?;
         self.queue.stats.add(Counter::Frames, 1);
         Ok(())

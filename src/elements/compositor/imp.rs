@@ -192,9 +192,10 @@ impl ElementImpl for Compositor {
     );
 
     pad_templates!({
-        let (caps, sink, src) = (caps::convertible(), CompositorPad::static_type(), AggregatorPad::static_type());
+        let (caps, sink) = (caps::drawable(), CompositorPad::static_type());
         let sink =
             gst::PadTemplate::with_gtype("sink_%u", gst::PadDirection::Sink, gst::PadPresence::Request, &caps, sink);
+        let (caps, src) = (caps::convertible(), AggregatorPad::static_type());
         let src = gst::PadTemplate::with_gtype("src", gst::PadDirection::Src, gst::PadPresence::Always, &caps, src);
         [sink, src].into_iter().flatten()
     });

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use super::settings::PadSettings;
 use super::stream::Stream;
 use crate::elements::base::properties;
+use crate::runtime::Overlays;
 use crate::video::job::geometry::Placement;
 
 #[derive(Default)]
@@ -22,6 +23,7 @@ pub struct State {
     outdated: Option<(gst::Buffer, Arc<Stream>)>,
     /// In the latest output: where the picture of its caps went, and whether it hid what was under it.
     pub shown: Option<(Placement, bool)>,
+    pub overlays: Overlays,
 }
 
 impl State {

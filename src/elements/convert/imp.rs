@@ -120,7 +120,7 @@ impl ObjectImpl for Converter {}
 impl GstObjectImpl for Converter {}
 
 impl ElementImpl for Converter {
-    pad_templates!(caps::templates(&caps::convertible(), &caps::convertible()));
+    pad_templates!(caps::templates(&caps::drawable(), &caps::convertible()));
 }
 
 impl BaseTransformImpl for Converter {
@@ -166,8 +166,8 @@ impl TransformImpl for Converter {
         Ok(kernels::prepare(&queue.gpu.context, &queue.stream)?)
     }
 
-    fn opposite_caps(&self, _: gst::PadDirection, caps: &gst::Caps) -> gst::Caps {
-        caps::widened(caps, self.recolours.load(Ordering::Relaxed))
+    fn opposite_caps(&self, direction: gst::PadDirection, caps: &gst::Caps) -> gst::Caps {
+        caps::drawing_overlays(direction, caps, |caps| caps::widened(caps, self.recolours.load(Ordering::Relaxed)))
     }
 
     fn fixate(&self, direction: gst::PadDirection, caps: &gst::Caps, allowed: gst::Caps) -> gst::Caps {
@@ -218,13 +218,14 @@ impl TransformImpl for Converter {
             if !self.prepared.swap(true, Ordering::Relaxed) {
                 negotiated.queue.prepare(&job)?;
             }
-            return Ok(Some(buffer));
+            return negotiated.with_overlays(buffer).map(Some);
         }
 
         let frame = negotiated.queue.on_device(&buffer, &located.layout)?;
         let (mut converted, target) = negotiated.acquire(Kind::Device, output.shape.size())?;
         negotiated.queue.draw(&job, &[frame], &target)?;
         metas::follow(&buffer, converted.make_mut(), &placement, [&input.shape.info, &output.shape.info])?;
+        negotiated.draw_overlays(&buffer, &placement, (&mut converted, &job.target, &target))?;
         Ok(Some(converted))
     }
 }

@@ -41,7 +41,7 @@ impl ElementImpl for Download {
 
     pad_templates!({
         caps::templates(
-            &tensors::besides(caps::any_frame(&[Cuda, System])),
+            &tensors::besides(caps::and_overlays(&caps::any_frame(&[Cuda, System]), &caps::convertible(), Cuda)),
             &tensors::besides(caps::any_frame(&[System, Gl, Cuda])),
         )
     });
@@ -88,10 +88,10 @@ impl TransformImpl for Download {
     const COPIES_CROPS: bool = true;
 
     fn opposite_caps(&self, direction: gst::PadDirection, caps: &gst::Caps) -> gst::Caps {
-        match direction {
+        caps::drawing_overlays(direction, caps, |caps| match direction {
             gst::PadDirection::Sink => caps::moved(caps, &[Cuda], &[Gl, System]),
             _ => caps::moved(caps, &[System, Gl], &[Cuda]),
-        }
+        })
     }
 
     fn configure(&self, input: &PadFormat, output: &PadFormat) -> memory::Result<bool> {
@@ -104,6 +104,7 @@ impl TransformImpl for Download {
     }
 
     fn process(&self, negotiated: &mut Negotiated, buffer: gst::Buffer) -> memory::Result<Option<gst::Buffer>> {
+        let buffer = negotiated.with_overlays(buffer)?;
         let (from, to) = (negotiated.input.memory, negotiated.output.memory);
         let crop_goes_on = negotiated.downstream.crops && to != Gl;
         if from == to && (from != Cuda || crop_goes_on || buffer.meta::<gst_video::VideoCropMeta>().is_none()) {

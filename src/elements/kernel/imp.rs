@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use crate::elements::base::{
     Negotiated, PadFormat, Transform, TransformImpl, metadata, numbers, pad_templates, properties, transform,
 };
-use crate::memory::{self, Frame, Kind, Residence};
+use crate::memory::{self, Frame, Kind};
 use crate::negotiation::caps::{self, Memory};
 use crate::runtime::{MAX_PARAMETERS, Queue, UserKernel};
 use crate::video::numbers::padded;
@@ -55,14 +55,6 @@ impl Kernel {
         }
         Ok(settings)
     }
-}
-
-/// Whether nobody else can see a frame change, and whoever reads it next knows our fences.
-fn is_ours(buffer: &gst::Buffer, frame: &Frame, queue: &Queue) -> bool {
-    buffer.is_writable()
-        && buffer.is_all_memory_writable()
-        && !frame.is_lent()
-        && matches!(frame.residence(), Residence::Device(context) if context.is(&queue.gpu.context))
 }
 
 #[glib::object_subclass]
@@ -153,10 +145,8 @@ impl TransformImpl for Kernel {
         let (part, pts) = (negotiated.part(&buffer, false)?, buffer.pts());
         let run = |queue: &mut Queue, frames: [&Frame; 2]| kernel.run(queue, frames, part.size, pts, &parameters);
 
-        let own = Frame::in_place(&buffer, &part.layout, &negotiated.queue.gpu)?;
-        if let Some(frame) =
-            own.filter(|frame| in_place && part.window.is_none() && is_ours(&buffer, frame, negotiated.queue))
-        {
+        let own = Frame::writable(&buffer, &part.layout, &negotiated.queue.gpu)?;
+        if let Some(frame) = own.filter(|_| in_place && part.window.is_none()) {
             run(negotiated.queue, [&frame, &frame])?;
             return Ok(Some(buffer));
         }

@@ -60,7 +60,8 @@ impl ElementImpl for Upload {
 
     pad_templates!({
         let sink = [caps::any_frame(&[System, Gl, Cuda]), dmabuf::template()].into_iter().collect();
-        caps::templates(&sink, &caps::any_frame(&[Cuda, System]))
+        let (src, raw) = (caps::any_frame(&[Cuda, System]), caps::any_raw(&[System, Cuda]));
+        caps::templates(&caps::and_overlays(&sink, &raw, System), &caps::and_overlays(&src, &raw, Cuda))
     });
 }
 
@@ -94,6 +95,10 @@ impl TransformImpl for Upload {
     }
 
     fn takes_crops(&self, downstream_does: bool) -> bool {
+        downstream_does
+    }
+
+    fn wants_overlays(&self, downstream_does: bool) -> bool {
         downstream_does
     }
 

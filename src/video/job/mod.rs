@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MPL-2.0
 //! What to do with pictures. Every element describes its work as a [`Job`], and `kernels` carries that out.
 
+mod attached;
 pub mod filter;
 pub mod geometry;
 mod layer;

@@ -20,5 +20,5 @@ mod refusals;
 mod scaling;
 mod standards;
 mod sweep;
-mod table;
+pub mod table;
 mod tally;

@@ -9,6 +9,7 @@ mod geometry;
 mod light;
 mod lut;
 mod options;
+mod overlay;
 mod primaries;
 mod samples;
 mod transfer;
@@ -22,6 +23,7 @@ use light::Light;
 pub use light::is_hdr;
 pub use lut::{Lut, Table};
 pub use options::Options;
+pub use overlay::Drawing;
 pub use samples::{Plane, Samples, has_clean_padding_bits};
 
 use crate::support::caps;

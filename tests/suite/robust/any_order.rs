@@ -8,7 +8,7 @@ use std::sync::{Arc, mpsc};
 use gst::prelude::*;
 use gst_video::VideoInfo;
 
-use super::{Run, Watched, numbered};
+use super::{Run, Watched, decorated, numbered};
 use crate::support::{self, Isolated, caps, sim};
 use crate::transfer::raw::Picture;
 
@@ -18,7 +18,7 @@ const LAUNCH: &str = "\
     rscudaupload name=upload ! video/x-raw(memory:CUDAMemory) ! tee name=tee \
     tee. ! queue max-size-buffers=3 ! rscudaconvert name=convert ! capsfilter name=format caps-change-mode=delayed ! \
         rscudadownload name=download ! video/x-raw ! fakesink name=reader async=false \
-    tee. ! queue name=writing max-size-buffers=2 ! rscudadownload ! video/x-raw ! fakesink name=writer async=false \
+    tee. ! OVERLAY ! queue name=writing max-size-buffers=2 ! rscudadownload ! video/x-raw ! fakesink name=writer async=false \
     tee. ! queue max-size-buffers=1 ! fakesink name=hoarder async=false";
 const SINKS: [&str; 3] = ["reader", "writer", "hoarder"];
 
@@ -42,13 +42,14 @@ fn is_right(sink: &str, buffer: &gst::Buffer, info: &VideoInfo) -> bool {
     };
     match sink {
         "reader" => got == plain || got.0.chunks(4).eq(plain.0.chunks(4).rev()),
-        "writer" => got == inverted(plain),
+        "writer" => got == inverted(decorated::picture(plain, buffer.offset(), info)),
         _ => got == plain,
     }
 }
 
 fn observe(run: &Run, seen: &Arc<Watched<Seen>>) {
     numbered::stamp(run, 0);
+    decorated::decorate(run);
     run.watch("writing", "src", |buffer, _| {
         buffer.make_mut().map_writable().unwrap().iter_mut().for_each(|byte| *byte = !*byte);
     });
@@ -94,7 +95,8 @@ fn refilter(run: &Run, filter: &str, caps: gst::Caps) {
 }
 
 fn shuffle_events(steps: usize) {
-    let (mut rng, run, seen) = (support::rng(), Run::new(LAUNCH), Arc::<Watched<Seen>>::default());
+    let (mut rng, run, seen) =
+        (support::rng(), Run::new(&LAUNCH.replace("OVERLAY", decorated::OVERLAY)), Arc::<Watched<Seen>>::default());
     let (send, hoards) = mpsc::channel::<Vec<(gst::Buffer, VideoInfo)>>();
     let freer = std::thread::spawn(move || {
         hoards.into_iter().flatten().filter(|(buffer, info)| !numbered::is_intact(buffer, info)).count()
@@ -130,7 +132,7 @@ fn shuffle_events(steps: usize) {
             }
             6 => run.element("convert").set_property_from_str("video-direction", if rng.bool() { "180" } else { "0" }),
             7 => {
-                let element = run.element(rng.choice(["upload", "convert", "download"]).unwrap());
+                let element = run.element(rng.choice(["upload", "convert", "overlay", "download"]).unwrap());
                 element.set_property("profiling", rng.bool());
                 support::stat(&element, "gpu-time");
             }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use gst::prelude::*;
 
-use super::{Run, errors_of, eventually, numbered};
+use super::{Run, decorated, errors_of, eventually, numbered};
 use crate::support::driver::{Primary, cuda, sys};
 use crate::support::{self, caps, isolated, sim};
 use crate::transfer::raw::Picture;
@@ -116,7 +116,10 @@ fn restart(cycle: usize, size: [u32; 2]) {
                  video/x-raw(memory:CUDAMemory),width=32,height=16 ! rscudascale method=lanczos ! \
                  video/x-raw(memory:CUDAMemory),width=8,height=4 ! fakesink"
             );
-            assert!(errors_of(&scale).is_empty());
+            let run = Run::new(&scale.replace("! fakesink", &format!("! {} ! fakesink", decorated::OVERLAY)));
+            decorated::decorate(&run);
+            run.play();
+            assert!(run.finish().is_empty());
             assert!(!errors_of(&scale.replace("method=lanczos", "cuda-device-id=99")).is_empty());
         }
     }

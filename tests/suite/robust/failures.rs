@@ -7,7 +7,7 @@ use std::sync::Arc;
 use gst::ffi::GST_MAP_READ;
 use parking_lot::Mutex;
 
-use super::{Complaint, Run};
+use super::{Complaint, Run, decorated};
 use crate::support::driver::{MAP_CUDA, Primary, cuda, current_context, mapped};
 use crate::support::{self, Isolated, caps, sim};
 use crate::transfer::raw::Picture;
@@ -29,6 +29,7 @@ fn trial(launch: &str, read: Reader) -> Trial {
     let (before, frames) = (sim::all_calls(), Arc::new(Mutex::new(Vec::new())));
     let (run, seen) = (Run::new(&format!("{SOURCE} ! {launch} ! fakesink name=sink")), frames.clone());
     run.watch("sink", "sink", move |buffer, caps| seen.lock().push(read(buffer, &caps::info(caps))));
+    decorated::decorate(&run);
     run.play();
     let running_calls = sim::all_calls() - before;
     let errors = run.finish();
@@ -69,7 +70,9 @@ fn sweep(launch: &str, read: Reader, with_libgstcuda: bool) {
 
         // The context can outlast the elements, and then only the log is left to tell.
         let posted = errors.iter().any(|error| error.says(&[&call, name]));
-        let logged = nth > good.running_calls && log.lock().contains(&call);
+        // After a sticky error every compiling thread fails, and of those only one is posted.
+        let overtaken = code == sim::ILLEGAL_ADDRESS && errors.iter().any(|error| error.says(&[name]));
+        let logged = (nth > good.running_calls || overtaken) && log.lock().contains(&call);
         let unharmed = frames == good.frames;
         let explained = errors.first().is_some_and(|error| error.says(&[]));
         assert!(posted || logged || (with_libgstcuda && (unharmed || explained)), "{what}");
@@ -112,6 +115,12 @@ fn from_pageable_memory_with_profiling_to_maps_and_copies() {
         mapped(copy.peek_memory(0), GST_MAP_READ | MAP_CUDA, drop)?;
         Picture::try_read(&copy, info)
     });
+}
+
+#[test]
+fn through_an_overlay_that_copies_conceals_and_draws() {
+    let launch = format!("rscudaupload ! tee ! {} ! rscudadownload ! video/x-raw", decorated::OVERLAY);
+    sweep_alone(&launch, by_cpu);
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod chain;
 pub mod driver;
 mod frame;
 mod isolated;
+pub mod overlays;
 pub mod sim;
 
 use std::cell::Cell;

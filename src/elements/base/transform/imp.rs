@@ -6,22 +6,24 @@ use gst::glib;
 use gst_base::prelude::*;
 use gst_base::subclass::base_transform::GenerateOutputSuccess;
 use gst_base::subclass::prelude::*;
-use gst_video::{VideoCropMeta, VideoMeta};
+use gst_video::{VideoCropMeta, VideoMeta, VideoOverlayCompositionMeta};
 use parking_lot::Mutex;
 
+use super::negotiated::Pools;
 use super::{Negotiated, PadFormat, TransformImpl};
 use crate::elements::base::properties;
 use crate::log::CAT;
 use crate::memory::{self, Observer};
 use crate::negotiation::allocation::{self, DownstreamAllocation};
 use crate::negotiation::caps::Memory;
-use crate::runtime::{Counter, DeviceBinding, OutputPool, Queue};
+use crate::runtime::{Counter, DeviceBinding, Overlays, Queue};
 
 struct State {
     queue: Queue,
     formats: Option<[PadFormat; 2]>,
     downstream: DownstreamAllocation,
-    pool: Option<([u32; 2], OutputPool)>,
+    pools: Pools,
+    overlays: Overlays,
 }
 
 #[derive(Default)]
@@ -84,7 +86,7 @@ impl BaseTransformImpl for Transform {
     fn decide_allocation(&self, query: &mut gst::query::Allocation) -> Result<(), gst::LoggableError> {
         let downstream = DownstreamAllocation::take(query);
         if let Some(state) = &mut *self.state.lock() {
-            (state.downstream, state.pool) = (downstream, None);
+            (state.downstream, state.pools) = (downstream, Pools::default());
         }
         Ok(())
     }
@@ -95,7 +97,8 @@ impl Transform {
     pub fn begin(&self, element: &impl TransformImpl) -> Result<(), gst::ErrorMessage> {
         let queue =
             self.device.start(self.obj().upcast_ref(), |mut queue| element.begin(&mut queue).map(|()| queue))?;
-        *self.state.lock() = Some(State { queue, formats: None, downstream: Default::default(), pool: None });
+        let (formats, downstream, pools, overlays) = Default::default();
+        *self.state.lock() = Some(State { queue, formats, downstream, pools, overlays });
         Ok(())
     }
 
@@ -112,7 +115,7 @@ impl Transform {
         });
         let (passes, formats) = configured.map_err(|error| stats.fail_negotiation("accept the caps", &error))?;
         if let Some(state) = &mut *self.state.lock() {
-            (state.formats, state.downstream, state.pool) = (Some(formats), Default::default(), None);
+            (state.formats, state.downstream, state.pools) = (Some(formats), Default::default(), Pools::default());
         }
         self.obj().set_passthrough(passes);
         Ok(())
@@ -129,8 +132,8 @@ impl Transform {
             let answered = self.obj().src_pad().peer_query(query.query_mut());
             let crops = answered && DownstreamAllocation::read(query).crops;
             self.state.lock().iter_mut().for_each(|state| state.downstream.crops = crops);
-            // An element that applies a crop itself has an answer of its own.
-            if !answered && !copies && !element.takes_crops(false) {
+            // An element that applies a crop or draws overlays itself has an answer of its own.
+            if !answered && !copies && !element.takes_crops(false) && !element.wants_overlays(false) {
                 return Err(gst::loggable_error!(CAT, "Downstream did not answer"));
             }
             crops
@@ -147,15 +150,20 @@ impl Transform {
         } else if copies {
             allocation::announce_crops_as_last_resort(query);
         }
+        if element.wants_overlays(self.state.lock().as_ref().is_some_and(|state| state.downstream.overlays)) {
+            allocation::announce::<VideoOverlayCompositionMeta>(query);
+        } else {
+            allocation::announce_overlays_as_last_resort(query);
+        }
         Ok(())
     }
 
     pub fn generate<T: TransformImpl>(&self, element: &T) -> Result<GenerateOutputSuccess, gst::FlowError> {
-        self.produce(T::OPERATION, |State { queue, formats, downstream, pool }, buffer| {
+        self.produce(T::OPERATION, |State { queue, formats, downstream, pools, overlays }, buffer| {
             let Some([input, output]) = formats else {
                 return buffer.map_or(Ok(None), |_| Err(gst::FlowError::NotNegotiated.into()));
             };
-            let negotiated = &mut Negotiated { queue, input, output, downstream, pool };
+            let negotiated = &mut Negotiated { queue, input, output, downstream, overlays, pools };
             match buffer {
                 Some(buffer) => element.process(negotiated, buffer),
                 None => element.next_output(negotiated),

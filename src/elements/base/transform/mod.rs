@@ -6,6 +6,7 @@
 
 mod imp;
 mod negotiated;
+mod overlays;
 
 use gst::glib;
 use gst_base::prelude::*;
@@ -58,6 +59,11 @@ pub trait TransformImpl: BaseTransformImpl + ObjectSubclass<Type: IsA<Transform>
 
     /// Whether upstream may leave a crop to this element, as a meta.
     fn takes_crops(&self, downstream_does: bool) -> bool;
+
+    /// Whether upstream should attach overlays even where it could blend them itself.
+    fn wants_overlays(&self, _downstream_does: bool) -> bool {
+        false
+    }
 
     /// The first output for an input: the input itself to pass it through, or `None` to hold it back.
     fn process(&self, negotiated: &mut Negotiated, buffer: gst::Buffer) -> Result<Option<gst::Buffer>>;

@@ -3,8 +3,9 @@
 
 use crate::memory::{Frame, Kind, Result};
 use crate::negotiation::allocation::DownstreamAllocation;
-use crate::negotiation::{caps::Memory, metas};
-use crate::runtime::{OutputPool, Queue};
+use crate::negotiation::caps::{self, Memory};
+use crate::negotiation::metas;
+use crate::runtime::{OutputPool, Overlays, Queue};
 use crate::video::job::geometry::Placement;
 use crate::video::media::Rect;
 use crate::video::media::layout::{Layout, Shape};
@@ -14,11 +15,14 @@ pub struct PadFormat {
     pub caps: gst::Caps,
     pub memory: Memory,
     pub shape: Shape,
+    /// Its buffers' overlays are still to be drawn.
+    pub overlays: bool,
 }
 
 impl PadFormat {
     pub fn new(caps: &gst::Caps) -> Result<Self> {
-        Ok(PadFormat { caps: caps.clone(), memory: Memory::of(caps), shape: Shape::from_caps(caps)? })
+        let (memory, overlays) = (Memory::of(caps), caps::has_overlays(caps));
+        Ok(PadFormat { caps: caps.clone(), memory, shape: Shape::from_caps(caps)?, overlays })
     }
 }
 
@@ -30,21 +34,25 @@ pub struct Part {
     pub window: Option<Rect>,
 }
 
+/// One for each kind of memory, with the size of its frames.
+pub(super) type Pools = [Option<([u32; 2], OutputPool)>; 2];
+
 /// A negotiated element's state, in the streaming thread's hands.
 pub struct Negotiated<'a> {
     pub queue: &'a mut Queue,
     pub input: &'a PadFormat,
     pub output: &'a PadFormat,
     pub downstream: &'a DownstreamAllocation,
-    /// With the size of its frames.
-    pub(super) pool: &'a mut Option<([u32; 2], OutputPool)>,
+    pub overlays: &'a mut Overlays,
+    pub(super) pools: &'a mut Pools,
 }
 
 impl Negotiated<'_> {
     /// An output buffer and its frame. `size` differs from the caps' only for a frame with a crop.
     pub fn acquire(&mut self, kind: Kind, size: [u32; 2]) -> Result<(gst::Buffer, Frame)> {
-        self.pool.take_if(|(own, _)| *own != size);
-        let (_, pool) = match &mut *self.pool {
+        let pool = &mut self.pools[kind as usize];
+        pool.take_if(|(own, _)| *own != size);
+        let (_, pool) = match pool {
             Some(pool) => pool,
             none => {
                 let mut caps = self.output.caps.clone();
