@@ -18,8 +18,15 @@ use crate::video::job::{Background, Blend, Content, Dither, Job, Layer, Paint, S
 use crate::video::media::Rect;
 use crate::video::refuse;
 
-const TILE: [u32; 2] = [CELL << LARGEST_TILE[0], CELL << LARGEST_TILE[1]];
+/// For a few small pictures, where the time is that of one block: its threads have less to sample.
+const SMALL_TILE: [u32; 2] = [3, 2];
+const SMALL_AREA: u64 = 1 << 18;
 const CHECKER: [u32; 2] = [0xff50_5050, 0xffa0_a0a0];
+
+/// A tile's pixels, from its cells.
+fn pixels(tile: [u32; 2]) -> [u32; 2] {
+    tile.map(|cells_log2| CELL << cells_log2)
+}
 
 /// The layers that can show, each with its part of the target.
 fn visible(job: &Job) -> Vec<(&Layer, Rect)> {
@@ -31,23 +38,24 @@ fn visible(job: &Job) -> Vec<(&Layer, Rect)> {
 }
 
 /// Where tiles wait for their next phase: each late layer has a patch, unless one for them all is smaller.
-struct Patches(Option<Head>);
+struct Patches {
+    tile: [u32; 2],
+    common: Option<Head>,
+}
 
 impl Patches {
-    fn new(table: &mut Table, late: impl Iterator<Item = Rect> + Clone) -> Self {
+    fn new(table: &mut Table, tile: [u32; 2], late: impl Iterator<Item = Rect> + Clone) -> Self {
         let apart: u64 = late.clone().map(|tiles| tiles.area()).sum();
         let all = late.reduce(|all, tiles| all.union(&tiles)).filter(|all| all.area() < apart);
-        Patches(all.map(|all| Self::reserve(table, all)))
-    }
-
-    fn reserve(table: &mut Table, tiles: Rect) -> Head {
-        let (offset, patch_pitch) = table.reserve([0, 1].map(|axis| tiles.size[axis] * TILE[axis]));
-        let [x, y] = [0, 1].map(|axis| u64::from(tiles.start[axis] * TILE[axis]));
-        Head { patch: offset.wrapping_sub(y * u64::from(patch_pitch) + x * 16), patch_pitch, alpha: 0.0 }
+        Patches { tile, common: all.map(|all| Patches { tile, common: None }.head(table, all)) }
     }
 
     fn head(&self, table: &mut Table, tiles: Rect) -> Head {
-        self.0.unwrap_or_else(|| Self::reserve(table, tiles))
+        self.common.unwrap_or_else(|| {
+            let (offset, patch_pitch) = table.reserve([0, 1].map(|axis| tiles.size[axis] * self.tile[axis]));
+            let [x, y] = [0, 1].map(|axis| u64::from(tiles.start[axis] * self.tile[axis]));
+            Head { patch: offset.wrapping_sub(y * u64::from(patch_pitch) + x * 16), patch_pitch, alpha: 0.0 }
+        })
     }
 }
 
@@ -77,17 +85,47 @@ fn is_plain(layer: &Layer) -> bool {
 }
 
 /// The lowest layer, if it is a plain conversion of the whole target, except in the largest parts that others will cover.
-fn draw_base(planner: &Planner, layers: &[(&Layer, Rect)]) -> Option<Launch> {
+fn draw_base(planner: &Planner, layers: &[(&Layer, Rect)], pieces: usize) -> Option<Launch> {
     let (&(base, _), upper) = layers.split_first().filter(|((base, _), _)| is_plain(base))?;
-    let pixels = |tiles: Rect| Rect {
-        start: [0, 1].map(|a| tiles.start[a] * TILE[a]),
-        size: [0, 1].map(|a| tiles.size[a] * TILE[a]),
+    // `direct` skips whole cells, which are up to 8 by 2 pixels.
+    let inner = |rect: &Rect| {
+        let start = [rect.start[0].next_multiple_of(8), rect.start[1].next_multiple_of(2)];
+        Rect { start, size: [(rect.end(0) & !7).saturating_sub(start[0]), (rect.end(1) & !1).saturating_sub(start[1])] }
     };
-    let frames = upper.iter().filter(|(layer, _)| layer.source().is_some());
-    let mut skips: Vec<Rect> = frames.map(|(_, rect)| pixels(rect.in_tiles(TILE))).collect();
+    let outer = |rect: &Rect| {
+        let (tiles, tile) = (rect.in_tiles(pixels(SMALL_TILE)), pixels(SMALL_TILE));
+        Rect { start: [0, 1].map(|a| tiles.start[a] * tile[a]), size: [0, 1].map(|a| tiles.size[a] * tile[a]) }
+    };
+    let frames = upper.iter().enumerate().filter(|(_, (layer, _))| layer.source().is_some());
+    let mut skips: Vec<Rect> =
+        frames.map(|(index, (_, rect))| if index < pieces { inner(rect) } else { outer(rect) }).collect();
     skips.sort_by_key(|skip| std::cmp::Reverse(skip.area()));
     skips.truncate(MOST_SKIPS);
     direct::plan(planner, base, base.source()?, None, &skips)
+}
+
+/// A launch's grid over these tiles of `bounds`: all of that, or a list of them if they are few.
+fn cover(
+    bounds: Rect,
+    touched: impl Iterator<Item = Rect> + Clone,
+    params: &mut Params,
+    table: &mut Table,
+) -> [u32; 3] {
+    (params.first_tile, params.tiles) = (bounds.start[0] | bounds.start[1] << 16, 0);
+    let touched = touched.filter_map(|tiles| tiles.intersection(&bounds));
+    if touched.clone().map(|tiles| tiles.area()).sum::<u64>() * 2 > bounds.area() {
+        return [bounds.size[0], bounds.size[1], 1];
+    }
+    let each = |tiles: Rect| {
+        (tiles.start[1]..tiles.end(1)).flat_map(move |y| (tiles.start[0]..tiles.end(0)).map(move |x| x | y << 16))
+    };
+    // The first stands in for an empty list.
+    let mut list: Vec<u32> = touched.flat_map(each).chain([params.first_tile]).collect();
+    list.sort_unstable();
+    list.dedup();
+    params.tiles = table.push(&list);
+    table.words.resize(table.words.len().next_multiple_of(4), 0);
+    [list.len() as u32, 1, 1]
 }
 
 /// How many of the lowest layers are pieces: plain, apart from each other, and on whole cells across and whole chroma rows.
@@ -117,14 +155,14 @@ pub fn plan(planner: &mut Planner, table: &mut Table) -> Result<Vec<Launch>> {
     }
     table.words.resize(layers.len() * 4, 0);
     // With steady geometry the lowest layers go to kernels that need no registers for blending.
-    let (mut launches, drawn) = match planner.steady.then(|| draw_base(planner, &layers)) {
-        None => (Vec::new(), 0),
-        Some(Some(base)) => (vec![base], 1),
-        Some(None) => {
-            let pieces = count_pieces(job, &layers);
-            (separable::plan(planner, layers[..pieces].iter().map(|&(layer, _)| layer), table), pieces)
-        }
-    };
+    let (mut launches, mut drawn) = (Vec::new(), 0);
+    if planner.steady {
+        launches.extend(draw_base(planner, &layers, count_pieces(job, layers.get(1..).unwrap_or_default())));
+        let pieces = &layers[launches.len()..];
+        let pieces = &pieces[..count_pieces(job, pieces)];
+        drawn = launches.len() + pieces.len();
+        launches.extend(separable::plan(planner, pieces.iter().map(|&(layer, _)| layer), table));
+    }
     let covered: u64 = layers[..drawn].iter().map(|(_, rect)| rect.area()).sum();
     let fills = job.background != Background::Target && covered < Rect::whole(job.target.size).area();
     if fills || drawn < layers.len() {
@@ -143,18 +181,22 @@ fn stack(
 ) -> Result<Vec<Launch>> {
     let job = planner.job;
     let placing = if job.background == Background::Target { Placing::InPlace } else { Placing::Stack };
+    let samples = layers[drawn..].iter().any(|(layer, _)| layer.source().is_some());
+    let small = !fills && samples && layers[drawn..].iter().map(|(_, rect)| rect.area()).sum::<u64>() <= SMALL_AREA;
+    let tile = if small { SMALL_TILE } else { LARGEST_TILE };
     let mut phases = Phases::default();
     let mut placed: Vec<(Rect, usize, Option<Sampler>)> = Vec::with_capacity(layers.len());
     for &(layer, rect) in layers {
         let (tiles, sampler) =
-            (rect.in_tiles(TILE), layer.source().map(|source| planner.sampler(placing, layer, source, None)));
+            (rect.in_tiles(pixels(tile)), layer.source().map(|source| planner.sampler(placing, layer, source, None)));
         placed.push((tiles, phases.add(tiles, sampler.as_ref().map(|sampler| sampler.kind.clone())), sampler));
     }
     if phases.kinds.len() > MOST_IN_ENTRY as usize {
         refuse!("the layers change their kind more than {MOST_IN_ENTRY} times over one pixel");
     }
 
-    let patches = Patches::new(table, placed.iter().filter(|(_, phase, _)| *phase > 0).map(|&(tiles, ..)| tiles));
+    let patches =
+        Patches::new(table, pixels(tile), placed.iter().filter(|(_, phase, _)| *phase > 0).map(|&(tiles, ..)| tiles));
     let shares = job.target.colour.shares(&job.target.format, true);
     // A block starts its shared memory with what it finds of the stack.
     let reserved = (16 + layers.len() as u32 / 32 * 4 + 4).next_multiple_of(16);
@@ -164,7 +206,7 @@ fn stack(
         head.alpha = layer.alpha.clamp(0.0, 1.0);
         let (body, flags, outline) = match (sampler, layer.content) {
             (Some(sampler), _) => {
-                sampler.fit_or_reduce(LARGEST_TILE, reserved, table, &mut reductions[*phase]);
+                sampler.fit_or_reduce(tile, reserved, table, &mut reductions[*phase]);
                 let (body, flags) = sampler.describe(head, table);
                 (body, flags, 0)
             }
@@ -186,13 +228,13 @@ fn stack(
 
     let mut params = Params::zeroed();
     params.target = view::channels(planner.target, &job.target, None);
-    (params.cells_log2, params.layers) = (LARGEST_TILE, layers.len() as u32);
+    (params.cells_log2, params.layers) = (tile, layers.len() as u32);
     let colours = if let Background::Colour(colour) = job.background { [colour; 2] } else { CHECKER };
     params.background = colours.map(|colour| shares(colour).map(|share| (share as f32).to_bits()));
     (params.drawn, params.fills) = (drawn as u32, fills.into());
-    let whole = fills.then(|| Rect::whole(job.target.size).in_tiles(TILE));
-    let unfinished =
-        placed[drawn..].iter().map(|&(tiles, ..)| tiles).chain(whole).reduce(|all, tiles| all.union(&tiles));
+    let whole = fills.then(|| Rect::whole(job.target.size).in_tiles(pixels(tile)));
+    let unfinished = || placed[drawn..].iter().map(|&(tiles, ..)| tiles).chain(whole);
+    let bounds = unfinished().reduce(|all, tiles| all.union(&tiles));
     let mut launches = Vec::new();
     for (phase, kind) in phases.kinds.into_iter().enumerate() {
         let own = placed.iter().filter(|(_, own, _)| *own == phase);
@@ -201,21 +243,21 @@ fn stack(
             .map(|&(tiles, ..)| tiles)
             .chain(whole.filter(|_| phase == 0))
             .reduce(|all, tiles| all.union(&tiles));
-        let Some(tiles) = touched.zip(unfinished).and_then(|(touched, unfinished)| touched.intersection(&unfinished))
-        else {
+        let Some(tiles) = touched.zip(bounds).and_then(|(touched, bounds)| touched.intersection(&bounds)) else {
             continue;
         };
         let (kind, samplers) =
             (kind.unwrap_or_else(|| planner.kind(placing, None)), own.filter_map(|(.., sampler)| sampler.as_ref()));
         let reducing = reductions[phase].launches(&kind, table);
         let config = LaunchConfig {
-            blocks: [tiles.size[0], tiles.size[1], 1],
+            blocks: cover(tiles, unfinished(), &mut params, table),
             threads: [THREADS, 1],
-            shared_bytes: samplers.map(|sampler| sampler.shared_bytes).fold(reserved, u32::max),
+            shared_bytes: samplers.clone().map(|sampler| sampler.shared_bytes).fold(reserved, u32::max),
             // What was reduced is read before the wait.
             overlaps: reductions.iter().all(Reductions::is_empty),
         };
-        (params.first_tile, params.phase) = (tiles.start, phase as u32);
+        params.phase = phase as u32;
+        params.lanes_log2 = if { samplers }.all(Sampler::suits_rows) { 0 } else { tile[1] };
         launches.extend(reducing);
         launches.push(Launch::layers(&kind, kind.kernel.clone(), config, params));
     }

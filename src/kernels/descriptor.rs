@@ -31,6 +31,7 @@ pub struct Pass {
     pub index: u32,
     pub per_cell: [u32; 2],
     pub taps: [u32; 2],
+    pub windows: [u32; 2],
     pub place: [u32; CHANNELS],
     pub floats: u32,
 }
@@ -51,7 +52,7 @@ pub struct Spec {
     pub in_place: u32,
     pub pieces: u32,
     pub tabled: u32,
-    pub prefetch: u32,
+    pub repeats: u32,
 }
 
 #[derive(Clone, Copy, Zeroable)]
@@ -64,10 +65,11 @@ pub struct Params {
     pub scratch: u64,
     pub frames: u64,
     pub cells_log2: [u32; 2],
-    pub first_tile: [u32; 2],
+    pub first_tile: u32,
+    pub tiles: u32,
     pub prelude: u32,
     pub weights_pitch: u32,
-    unused: u32,
+    pub lanes_log2: u32,
     pub layers: u32,
     pub phase: u32,
     pub drawn: u32,

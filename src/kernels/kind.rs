@@ -47,6 +47,8 @@ pub struct Kind {
     key: Key,
     pub spec: Spec,
     pub kernel: Kernel,
+    /// For large ratios.
+    pub reduce: Kernel,
 }
 
 impl PartialEq for Kind {
@@ -95,7 +97,6 @@ impl Kind {
             unitwise: unitwise.into(),
             misaligned: misaligned.into(),
             in_place: u32::from(key.placing == Placing::InPlace) << u32::from(is_misaligned(&target.format, alignment)),
-            prefetch: if unitwise { 0 } else { super::sample::tuning("PREFETCH", 64) },
             ..Zeroable::zeroed()
         };
         let members = operations.members(&picture.format, &target.format).into_iter().flatten();
@@ -112,7 +113,12 @@ impl Kind {
             spec.pass[number] = pass;
             spec.passes += 1;
         }
-        Kind { kernel: compiler.kernel(key.template(), &spec), key, spec }
+        Kind {
+            kernel: compiler.kernel(key.template(), &spec),
+            reduce: compiler.kernel(&super::REDUCE, &spec),
+            key,
+            spec,
+        }
     }
 
     /// The passes that run, each with its number.
@@ -121,9 +127,11 @@ impl Kind {
     }
 
     /// The same source with its weights computed ahead, and its loops unrolled if `taps` has each pass's.
-    pub fn tabled(&self, compiler: &Compiler, taps: &[[u32; 2]]) -> Kernel {
-        let mut spec = Spec { tabled: 1, ..self.spec };
-        spec.pass.iter_mut().filter(|pass| pass.members != 0).zip(taps).for_each(|(pass, &taps)| pass.taps = taps);
+    pub fn tabled(&self, compiler: &Compiler, taps: &[[(u32, bool); 2]], repeats: bool) -> Kernel {
+        let mut spec = Spec { tabled: 1, repeats: repeats.into(), ..self.spec };
+        for (pass, taps) in spec.pass.iter_mut().filter(|pass| pass.members != 0).zip(taps) {
+            (pass.taps, pass.windows) = (taps.map(|(taps, _)| taps), taps.map(|(_, shared)| shared.into()));
+        }
         compiler.kernel(self.key.template(), &spec)
     }
 }
@@ -140,9 +148,17 @@ pub struct Kinds {
     known: Vec<Arc<Kind>>,
     /// How many it has made.
     pub made: usize,
+    /// How many of those have had their kernel for large ratios asked for.
+    completed: usize,
 }
 
 impl Kinds {
+    /// Starts compiling, for the new kinds, what only a large ratio needs.
+    pub fn complete(&mut self, compiler: &mut Compiler) {
+        let new = self.known.iter().rev().take(self.made - std::mem::replace(&mut self.completed, self.made));
+        new.filter(|kind| kind.spec.passes > 0 && kind.spec.pieces == 0).for_each(|kind| compiler.start(&kind.reduce));
+    }
+
     /// For a layer with this source, or else for paint alone. `alignment` is the target's.
     pub fn get(
         &mut self,

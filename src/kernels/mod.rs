@@ -54,6 +54,7 @@ templates! {
     DIRECT8 = "direct8",
     DIRECT12 = "direct12",
     DIRECT_LUT = "direct_lut",
+    REDUCE = "reduce",
     SEPARABLE = "separable",
 }
 

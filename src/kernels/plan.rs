@@ -176,6 +176,10 @@ impl PlanCache {
     /// As for [`super::Program::run`].
     pub unsafe fn run(&mut self, job: &Job, frames: &[View], target: &View, settled: bool) -> Result<Option<Outcome>> {
         self.compiler.check()?;
+        // Not before the second job, so that a still picture does not wait for it.
+        if !self.plans.is_empty() {
+            self.kinds.complete(&mut self.compiler);
+        }
         match self.plans.iter().position(|plan| plan.is_for(job, frames, target)) {
             Some(index) => self.plans[..=index].rotate_right(1),
             None => {
@@ -189,7 +193,7 @@ impl PlanCache {
         let PlanCache { compiler, stream, kinds, .. } = self;
         let plan = &mut self.plans[0];
         plan.runs = plan.runs.saturating_add(1);
-        if plan.runs == super::sample::tuning("STEADY", STEADY) && plan.specialised.is_none() {
+        if plan.runs == STEADY && plan.specialised.is_none() {
             plan.specialised = plan.specialise(compiler, kinds)?;
         }
         let missing = plan.specialised.as_ref().and_then(Sequence::uncompiled);

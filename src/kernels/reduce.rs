@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MPL-2.0
-//! The two launches that filter a layer with a large ratio ahead of its tiles. See `reduce.cuh`.
+//! The two launches that filter a layer with a large ratio ahead of its tiles. See `reduce.cu`.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -38,8 +38,10 @@ impl Reduction {
         size[along] = axis.last - axis.first + 1;
         let (result, pitch) = table.reserve(size);
         let mut reduction = Reduction { axis, along: along as u32, lines, result, pitch, ..Default::default() };
-        reduction.lanes_log2 =
-            (axis.taps / 32).max(ENOUGH_THREADS / reduction.teams()).clamp(1, axis.taps.min(THREADS)).ilog2();
+        reduction.lanes_log2 = (axis.taps / 64)
+            .max(ENOUGH_THREADS / reduction.teams())
+            .clamp(1, axis.taps.div_ceil(4).min(THREADS))
+            .ilog2();
         reduction
     }
 
@@ -98,7 +100,7 @@ impl Reductions {
             };
             let mut params = Params::zeroed();
             params.prelude = table.push(reductions);
-            Launch::layers(kind, kind.kernel.clone(), config, params)
+            Launch::layers(kind, kind.reduce.clone(), config, params)
         };
         self.0.iter().flat_map(|stage| stage.chunks(GRID_DEPTH)).map(launch).collect()
     }

@@ -25,13 +25,7 @@ pub const SHARED_LIMIT: u32 = 48 << 10;
 /// Cells in the largest tile, along the source's axes. It has one for each thread.
 pub const LARGEST_TILE: [u32; 2] = [4, 3];
 
-pub static TUNING: parking_lot::Mutex<Vec<(String, u32)>> = parking_lot::Mutex::new(Vec::new());
-pub fn tuning(name: &str, default: u32) -> u32 {
-    if !cfg!(test) {
-        return default;
-    }
-    TUNING.lock().iter().find(|(k, _)| k == name).map_or(default, |(_, v)| *v)
-}
+pub type Taps = ArrayVec<[(u32, bool); 2], 4>;
 
 impl Axis {
     /// For the output's samples in `pixels`. It has no place in shared memory yet.
@@ -62,11 +56,17 @@ impl Axis {
         self.taps.min(self.high - self.low + 1)
     }
 
+    /// When enlarging, the samples of a cell have nearly the same taps. If it pays, the few that serve them all.
+    pub fn window(&self, per_cell: u32) -> Option<u32> {
+        let spread = (u64::from(per_cell - 1) * self.step.unsigned_abs()).div_ceil(ONE as u64);
+        (per_cell == CELL && spread <= 2).then(|| (self.taps + spread as u32).min(self.high - self.low + 1))
+    }
+
     /// The most chunks of four source samples that so many output samples take.
-    fn chunks(&self, samples: u32) -> u32 {
+    fn chunks(&self, samples: u32, taps: u32) -> u32 {
         let travel =
             (u64::from((samples - 1).min(self.last - self.first)) * self.step.unsigned_abs()).div_ceil(ONE as u64);
-        ((travel as u32 + self.folded_taps() + 2) / 4).min(self.high / 4 - self.low / 4) + 1
+        ((travel as u32 + taps + 2) / 4).min(self.high / 4 - self.low / 4) + 1
     }
 }
 
@@ -127,9 +127,26 @@ impl Sampler {
         if self.is_steep() { 0.0 } else { self.axes.iter().map(cost).sum() }
     }
 
-    /// Each pass's.
-    pub fn taps(&self) -> ArrayVec<[u32; 2], 4> {
-        self.axes.iter().map(|axes| axes.map(|axis| axis.folded_taps())).collect()
+    /// Whether neighbouring lanes can take neighbouring cells across, which is best for the stores, with few bank conflicts.
+    pub fn suits_rows(&self) -> bool {
+        let strides = self
+            .kind
+            .passes()
+            .zip(&self.axes)
+            .map(|((_, pass), [across, _])| across.step.abs() * i64::from(pass.per_cell[0]));
+        self.kind.spec.transposes == 0 && { strides }
+            .all(|stride| stride <= 4 * ONE + ONE / 16 || (stride - 8 * ONE).abs() <= ONE / 16)
+    }
+
+    /// Each pass's, and whether they are a window that a cell's samples share.
+    pub fn taps(&self) -> Taps {
+        let taps =
+            |axis: &Axis, per_cell| axis.window(per_cell).map_or((axis.folded_taps(), false), |window| (window, true));
+        self.kind
+            .passes()
+            .zip(&self.axes)
+            .map(|((_, pass), axes)| [0, 1].map(|along| taps(&axes[along], pass.per_cell[along])))
+            .collect()
     }
 
     pub fn strip_log2(&self) -> u32 {
@@ -145,7 +162,10 @@ impl Sampler {
                 axis.table_at = end;
                 end += ((axis.folded_taps() + 1) * samples * 4).next_multiple_of(16);
             }
-            let chunks = axes[0].chunks(samples[0]);
+            let chunks = axes[0].chunks(
+                samples[0],
+                axes[0].window(pass.per_cell[0]).filter(|_| tabled).unwrap_or(axes[0].folded_taps()),
+            );
             let pitch = ((chunks * CELL + chunks / 2) | 1) * 16;
             (axes[0].layout, axes[1].layout) = ([chunks, (1u32 << 20).div_ceil(chunks)], [end, pitch]);
             end += (pitch << cells_log2[1]) * pass.floats.div_ceil(4);
@@ -158,11 +178,9 @@ impl Sampler {
         if self.is_steep() {
             return false;
         }
-        // Any more, and a multiprocessor would hold too few blocks.
-        let budget = tuning("BUDGET", 40) << 10;
         (0..=columns).rev().any(|strip| {
             (self.layer.strip_log2, self.shared_bytes) = (strip, self.lay_out([strip, groups], start, tabled));
-            self.shared_bytes <= if strip == 0 { SHARED_LIMIT } else { budget }
+            self.shared_bytes <= SHARED_LIMIT
         })
     }
 
@@ -181,10 +199,13 @@ impl Sampler {
     }
 
     /// Has its weights computed ahead, once it has been fitted for that.
-    pub fn tabulate(&mut self, table: &mut Table, tabulations: &mut Tabulations) {
+    pub fn tabulate(&mut self, table: &mut Table, tabulations: &mut Tabulations, unrolled: bool) {
         let corner = if self.kind.spec.pieces == 1 { self.rect.start } else { [0; 2] };
-        for (along, axis) in self.axes.iter_mut().flat_map(|axes| axes.iter_mut().enumerate()) {
-            axis.table_at = tabulations.add(table, axis, corner[along] >> axis.shift, along == 1);
+        for ((_, pass), axes) in self.kind.passes().zip(&mut self.axes) {
+            for (along, axis) in axes.iter_mut().enumerate() {
+                let window = axis.window(pass.per_cell[along]).filter(|_| unrolled);
+                axis.table_at = tabulations.add(table, axis, corner[along] >> axis.shift, along == 1, window);
+            }
         }
     }
 

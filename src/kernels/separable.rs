@@ -8,7 +8,7 @@ use super::kind::Placing;
 use super::launch::Launch;
 use super::planner::Planner;
 use super::reduce::Reductions;
-use super::sample::{LARGEST_TILE, Sampler, tuning};
+use super::sample::{LARGEST_TILE, Sampler};
 use super::tabulate::Tabulations;
 use super::view;
 use crate::cuda::LaunchConfig;
@@ -16,6 +16,10 @@ use crate::video::job::{Background, Fields, Layer};
 use crate::video::media::Picture;
 use crate::video::media::format::{ALPHA, CHANNELS};
 
+/// Fewer leave a large GPU partly idle.
+const ENOUGH_BLOCKS: usize = 256;
+/// Samples that a block weighs on the way down, past which that takes most of its time.
+const HEAVY_TILE: f64 = 12000.0;
 /// Longer tap loops are not unrolled.
 const MOST_TAPS: u32 = 16;
 /// Layers times their longer side. With more, tables could take more memory than the frames.
@@ -37,13 +41,11 @@ fn border(target: &Picture, colour: u32) -> [u32; CHANNELS] {
 /// The largest tile that keeps the GPU busy. `size` is what each layer's blocks cover, along the source's axes.
 fn choose_tile(samplers: &[Sampler], size: [u32; 2]) -> [u32; 2] {
     let (mut tile, cost) = (LARGEST_TILE, samplers.iter().map(Sampler::cost).fold(0.0, f64::max));
-    tile = [tuning("COLS", tile[0]), tuning("GROUPS", tile[1])];
     let blocks =
         |tile: [u32; 2]| size[0].div_ceil(CELL << tile[0]) as usize * size[1].div_ceil(CELL << tile[1]) as usize;
     // A small tile idles threads on the way across, which pays only if there is much to do on the way down.
-    let heavy =
-        |tile: [u32; 2]| cost * f64::from((CELL * CELL) << (tile[0] + tile[1])) > f64::from(tuning("HEAVY", 12000));
-    while blocks(tile) * samplers.len() < tuning("BLOCKS", 256) as usize && heavy(tile) && tile != [0, 0] {
+    let heavy = |tile: [u32; 2]| cost * f64::from((CELL * CELL) << (tile[0] + tile[1])) > HEAVY_TILE;
+    while blocks(tile) * samplers.len() < ENOUGH_BLOCKS && heavy(tile) && tile != [0, 0] {
         tile[usize::from(tile[1] >= tile[0])] -= 1;
     }
     tile
@@ -53,16 +55,30 @@ fn choose_tile(samplers: &[Sampler], size: [u32; 2]) -> [u32; 2] {
 fn launch(planner: &Planner, samplers: &mut [Sampler], size: [u32; 2], table: &mut Table) -> Vec<Launch> {
     let (job, kind) = (planner.job, samplers[0].kind.clone());
     let turn = |pair: [u32; 2]| if kind.spec.transposes == 1 { [pair[1], pair[0]] } else { pair };
-    let tile = choose_tile(samplers, turn(size));
+    let (mut tile, in_rows) = (choose_tile(samplers, turn(size)), samplers.iter().all(Sampler::suits_rows));
     let few = samplers.len() * size[0].max(size[1]) as usize <= MOST_TABULATED;
+    // With little to do for a cell, a thread makes several, and sets its taps up once.
+    let busy = |tile: [u32; 2]| {
+        (size[0] >> tile[0]) as usize * (size[1] >> tile[1]) as usize * samplers.len()
+            >= 2 * ENOUGH_BLOCKS * (CELL * CELL) as usize
+    };
+    let larger = [[5, 4], [5, 3]].map(|tile| (tile, busy(tile) && in_rows && planner.steady && few));
+    let mut fits = |tile: [u32; 2]| {
+        samplers.iter_mut().all(|sampler| sampler.fit(tile, 0, true) && sampler.strip_log2() == tile[0])
+    };
+    tile = larger.into_iter().find(|&(tile, suits)| suits && fits(tile)).map_or(tile, |(tile, _)| tile);
     let tabled = planner.steady && few && samplers.iter_mut().all(|sampler| sampler.fit(tile, 0, true));
+    let taps = samplers[0].taps();
+    let unrolled = tabled
+        && taps.iter().flatten().all(|&(taps, _)| taps <= MOST_TAPS)
+        && samplers.iter().all(|each| each.taps() == taps);
     let mut tabulations = tabled.then(|| Tabulations::new(size));
 
     let (start, mut reductions) = (table.words.len(), Reductions::default());
     table.words.resize(start + samplers.len() * 4, 0);
     for (index, sampler) in samplers.iter_mut().enumerate() {
         match &mut tabulations {
-            Some(tabulations) => sampler.tabulate(table, tabulations),
+            Some(tabulations) => sampler.tabulate(table, tabulations, unrolled),
             None => sampler.fit_or_reduce(tile, 0, table, &mut reductions),
         }
         let (body, flags) = sampler.describe(Head::default(), table);
@@ -72,6 +88,7 @@ fn launch(planner: &Planner, samplers: &mut [Sampler], size: [u32; 2], table: &m
     let mut params = Params::zeroed();
     params.target = view::channels(planner.target, &job.target, None);
     (params.cells_log2, params.entries) = (tile, start as u32 * 4);
+    params.lanes_log2 = if in_rows { 0 } else { tile[1] };
     params.slot_bytes = view::bytes(planner.target) as u64;
     if let Background::Border(colour) = job.background {
         params.background[0] = border(&job.target, colour);
@@ -89,10 +106,8 @@ fn launch(planner: &Planner, samplers: &mut [Sampler], size: [u32; 2], table: &m
     };
     let (kernel, mut launches) = match tabulations {
         Some(tabulations) => {
-            let taps = samplers[0].taps();
-            let agree = taps.iter().flatten().all(|&taps| taps <= tuning("TAPS", MOST_TAPS))
-                && samplers.iter().all(|each| each.taps() == taps);
-            let kernel = kind.tabled(planner.compiler, if agree { &taps } else { &[] });
+            let kernel =
+                kind.tabled(planner.compiler, if unrolled { &taps } else { &[] }, 1 << (tile[0] + tile[1]) > THREADS);
             params.weights_pitch = tabulations.pitch();
             (kernel.clone(), vec![tabulations.launch(&kind, kernel, table)])
         }

@@ -14,7 +14,8 @@ use crate::cuda::LaunchConfig;
 struct Tabulation {
     axis: Axis,
     down: u32,
-    unused: [u32; 3],
+    window: u32,
+    unused: [u32; 2],
 }
 
 /// The tables of one launch, each for this many samples.
@@ -34,15 +35,23 @@ impl Tabulations {
     }
 
     /// The offset of the weights from sample `first` on. Layers that differ only in their place share them.
-    pub fn add(&mut self, table: &mut Table, axis: &Axis, first: u32, down: bool) -> u32 {
+    pub fn add(&mut self, table: &mut Table, axis: &Axis, first: u32, down: bool, window: Option<u32>) -> u32 {
         let axis = Axis { first: axis.first - first, last: axis.last - first, table_at: 0, layout: [0; 2], ..*axis };
-        let same = |known: &&Tabulation| known.down == u32::from(down) && Axis { table_at: 0, ..known.axis } == axis;
+        let same = |known: &&Tabulation| {
+            (known.down, known.window) == (down.into(), window.unwrap_or(0))
+                && Axis { table_at: 0, ..known.axis } == axis
+        };
         if let Some(known) = self.tables.iter().find(same) {
             return known.axis.table_at;
         }
         let table_at = table.weights_bytes;
-        table.weights_bytes += (axis.folded_taps() + 1) * self.pitch();
-        self.tables.push(Tabulation { axis: Axis { table_at, ..axis }, down: down.into(), unused: [0; 3] });
+        table.weights_bytes += (window.unwrap_or(axis.folded_taps()) + 1) * self.pitch();
+        self.tables.push(Tabulation {
+            axis: Axis { table_at, ..axis },
+            down: down.into(),
+            window: window.unwrap_or(0),
+            unused: [0; 2],
+        });
         table_at
     }
 

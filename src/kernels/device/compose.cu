@@ -4,7 +4,6 @@
 // A kernel reads one kind of source, so a job with several has a launch for each, its phases. A tile that takes more
 // than one waits in scratch memory in between, unrounded.
 #include "blend.cuh"
-#include "reduce.cuh"
 #include "sample.cuh"
 
 // One more than the numbers of the topmost layers of each sort that touch the tile, or 0.
@@ -69,13 +68,19 @@ DEVICE Rows patch_of(const Params &p, const Stack &stack) {
   return {p.scratch + top.patch, top.patch_pitch};
 }
 
+DEVICE void resume(const Spec &spec, const Params &p, const Stack &stack, const Rect &cell, Pixels &canvas) {
+  const Rows patch = patch_of(p, stack);
+  if (spec.conversion.overlaps) await_previous_launch();
+  EACH_PIXEL canvas.at[r][i] = reload<f32x4>(patch.at(cell.left * 16, cell.top + r) + i * 16);
+}
+
 KERNEL void BLOCKS_OF(THREADS, 3) compose(Params p) {
   Spec spec = specialisation<Spec>();
   spec.listed = 1, spec.transposes = spec.tabled = 0;
   const Conversion &conversion = spec.conversion;
-  if (p.prelude) return reduce(spec, p);
   if (conversion.overlaps) admit_next_launch();
-  const Place place = place_of(spec, p, {0, 0, p.target[0].width, p.target[0].height}, p.cells_log2[0]);
+  const u32 tile = p.tiles ? load<u32>(indexed(p.table + p.tiles, block_x(), 4)) : p.first_tile + block_x() + (block_y() << 16);
+  const Place place = place_of(spec, p, {0, 0, p.target[0].width, p.target[0].height}, tile & 0xffff, tile >> 16, p.cells_log2[0]);
   const Rect &own = place.cell;
   const Stack stack = find_layers(p, place.tile);
   const u32 lowest = greater(stack.hiding, 1);
@@ -99,15 +104,12 @@ KERNEL void BLOCKS_OF(THREADS, 3) compose(Params p) {
   const u32 square = (own.left ^ own.top) >> 3 & 1;
   UNROLL for (int c = 0; c < CHANNELS; c++) background[c] = as_float(p.background[0][c] * (1 - square) + p.background[1][c] * square);
   fill(canvas, background);
-  if (writes && (resumes || (spec.in_place && !stack.hiding))) {
+  if (spec.in_place && writes && !resumes && !stack.hiding) {
     if (conversion.overlaps) await_previous_launch();
-    if (resumes || !spec.in_place) {
-      const Rows patch = patch_of(p, stack);
-      EACH_PIXEL canvas.at[r][i] = reload<f32x4>(patch.at(own.left * 16, own.top + r) + i * 16);
-    } else {
-      read_target(spec, p, own, canvas);
-    }
+    read_target(spec, p, own, canvas);
   }
+  // The phase before is waited for as late as can be, so that this one samples meanwhile.
+  bool waiting = resumes && writes;
 
   NO_UNROLL for (u32 n = lowest - 1; n < stack.own; n++) {
     n = next_layer(n);
@@ -115,6 +117,7 @@ KERNEL void BLOCKS_OF(THREADS, 3) compose(Params p) {
     const bool touched = place.has_cell && own.is_touched_by(entry);
     Pixels pixels;
     if (entry.is(PAINT) || !spec.passes) {
+      if (waiting) resume(spec, p, stack, own, canvas), waiting = false;
       if (!touched) continue;
       paint(spec, p, entry, own, pixels);
       blend(conversion.target, entry, own, pixels, canvas);
@@ -126,10 +129,12 @@ KERNEL void BLOCKS_OF(THREADS, 3) compose(Params p) {
     NO_UNROLL do {
       if (strip || n >= lowest) barrier();
       sampler.prepare(strip);
-      if (!touched || !sampler.has_cell_in(strip)) continue;
+      if (!sampler.has_cell_in(strip)) continue;
       Square cell;
-      clear(cell);
-      sampler.sample(cell);
+      leave_unset(cell);
+      if (touched) sampler.sample(cell);
+      if (waiting) resume(spec, p, stack, own, canvas), waiting = false;
+      if (!touched) continue;
       sampler.finish(cell);
       spread(conversion.target, cell, layer.head.alpha, pixels);
       if (entry.is(HIDES) && own.is_within(entry)) EACH_PIXEL canvas.at[r][i] = pixels.at[r][i];

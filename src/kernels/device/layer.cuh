@@ -15,6 +15,7 @@ struct Pass {
   u32 index;           // among the passes that run
   u32 per_cell[2];     // samples
   u32 taps[2];         // 0 unless the kernel is specialised for a geometry
+  u32 windows[2];      // those taps are the same for all the samples of a cell
   u32 place[CHANNELS]; // of each channel's lines, among the floats that a row of cells has for one source column
   u32 floats;
 };
@@ -31,7 +32,7 @@ struct Spec {
   u32 in_place;   // the layers go over what the output holds. 2 if its units are misaligned
   u32 pieces;     // each layer has only its own rectangle, which lies on whole cells across and whole chroma rows
   u32 tabled;     // the weights have been computed ahead, in `weights`
-  u32 prefetch;
+  u32 repeats;    // a tile has more cells than a block has threads
 };
 
 struct Params {
@@ -39,9 +40,11 @@ struct Params {
   u64 slot_bytes, table, weights, scratch;
   u64 frames;        // the one source's address or, if listed, that of the addresses that `words` has no room for
   u32 cells_log2[2]; // of a tile, along the source's axes
-  u32 first_tile[2];
+  u32 first_tile;    // x in the low half and y in the high
+  u32 tiles;         // if not 0, where the table lists the launch's tiles in that form
   u32 prelude; // if not 0, the launch only runs the reductions or tabulations at this offset of the table
-  u32 weights_pitch, unused;
+  u32 weights_pitch;
+  u32 lanes_log2; // neighbouring lanes that lie along the source's y, before they step along its x
   u32 layers, phase;
   u32 drawn; // bottom layers that another kernel has drawn
   u32 fills; // there is background to write
@@ -143,33 +146,56 @@ DEVICE void open_planes(const Packing &packing, const Planes &planes, u64 frame,
     rows[c] = c == 0 || packing.channel[c].opens ? Rows{frame + planes.offset[c], planes.pitch[c]} : rows[c ? c - 1 : 0];
 }
 
-// A block's tile, and a thread's cell in it. Neighbouring lanes lie along the source's y.
+// A block's tile, and a thread's cell in it.
 struct Place {
   Rect tile, cell;
   int corner[2], index[2]; // the tile's first pixel and the cell's number, along the source's axes
   int travel[2];           // from the first tile to this one, likewise
   bool has_cell;
+
+  // Moves down to the thread's next cell, if the tile has one.
+  DEVICE_METHOD bool next_cell(u32 columns_log2) {
+    const int groups = THREADS >> columns_log2;
+    index[1] += groups, cell.top += groups * CELL, cell.bottom = lesser(cell.top + CELL, tile.bottom);
+    return cell.top < tile.bottom;
+  }
 };
 
 // Tiles of so many columns of cells cover `bounds`.
-DEVICE Place place_of(const Spec &spec, const Params &p, const Rect &bounds, u32 columns_log2) {
+DEVICE Place place_of(const Spec &spec, const Params &p, const Rect &bounds, int tile_x, int tile_y, u32 columns_log2) {
   const u32 across = spec.transposes ? p.cells_log2[1] : columns_log2, down = spec.transposes ? columns_log2 : p.cells_log2[1];
-  const int dx = (p.first_tile[0] + block_x()) * CELL << across, dy = (p.first_tile[1] + block_y()) * CELL << down;
+  const int dx = tile_x * CELL << across, dy = tile_y * CELL << down;
   const int left = bounds.left + dx, top = bounds.top + dy;
-  const int column = thread_x() >> p.cells_log2[1], group = thread_x() & ((1 << p.cells_log2[1]) - 1);
+  const int run = thread_x() >> p.lanes_log2, column = run & ((1 << columns_log2) - 1);
+  const int group = (run >> columns_log2 << p.lanes_log2) + thread_x() - (run << p.lanes_log2);
   const int x = left + (spec.transposes ? group : column) * CELL, y = top + (spec.transposes ? column : group) * CELL;
   return {{left, top, lesser(left + (CELL << across), bounds.right), lesser(top + (CELL << down), bounds.bottom)},
           {x, y, lesser(x + CELL, bounds.right), lesser(y + CELL, bounds.bottom)},
           {spec.transposes ? top : left, spec.transposes ? left : top},
           {column, group},
           {spec.transposes ? dy : dx, spec.transposes ? dx : dy},
-          !(column >> columns_log2) && x < bounds.right && y < bounds.bottom};
+          !(group >> p.cells_log2[1]) && x < bounds.right && y < bounds.bottom};
 }
 
-// With an initialiser, clang would clear a cell in a loop.
-DEVICE void clear(Square &cell) {
+// For the values that sampling does not fill in, and that nothing depends on.
+DEVICE void leave_unset(Square &cell) {
   UNROLL for (int g = 0; g < GRIDS; g++) UNROLL for (int r = 0; r < CELL; r++)
-    UNROLL for (int n = 0; n < CHANNELS * CELL; n++) cell.value[g][r][n / CELL][n % CELL] = 0;
+    UNROLL for (int n = 0; n < CHANNELS * CELL; n++) cell.value[g][r][n / CELL][n % CELL] = any_value();
+}
+
+// The codes of a chunk: four samples of row `y + tap`, from `x`, which is a multiple of four.
+DEVICE void read_chunk(const Packing &source, const Pass &pass, u32 members, const Rows (&rows)[CHANNELS], u32 x, u32 y, u32 tap,
+                       u32x4 (&codes)[4]) {
+  Row<8> row;
+  UNROLL for (int c = 0; c < CHANNELS; c++) {
+    const Channel &channel = source.channel[c];
+    if (!(members >> c & 1)) continue;
+    if (pass.opens >> c & 1) read_row(channel, indexed(rows[c].at(x / 4 * channel.cell_bytes, tap), y, rows[c].pitch), row);
+    UNROLL for (int i = 0; i < 4; i++) {
+      const u32 bit = i * channel.step + channel.offset;
+      codes[i][c] = extract(channel, row.word[bit / 32], bit % 32);
+    }
+  }
 }
 
 // Adds one sample of a pass to its channels' sums. `weight` is scaled as `weigh` needs.
@@ -177,7 +203,8 @@ DEVICE void accumulate(const Spec &spec, u32 members, bool weighted, u32x4 codes
   const float alpha_scale = spec.conversion.operations.alpha_scale;
   const float opacity = weighted ? (float)codes[ALPHA] * (alpha_scale * 0x1p-23f) : 1;
   const float colour_weight = members >> ALPHA ? fused(weight, opacity, 0.0f) : weight;
-  UNROLL for (int c = 0; c < CHANNELS; c++) sum[c] = weigh(codes[c], c == ALPHA ? weight : colour_weight, sum[c]);
+  UNROLL for (int c = 0; c < CHANNELS; c++)
+    if (members >> c & 1) sum[c] = weigh(codes[c], c == ALPHA ? weight : colour_weight, sum[c]);
 }
 
 // Class 1 has only chroma, which clang should know.

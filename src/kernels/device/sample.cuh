@@ -11,6 +11,8 @@
 #pragma once
 #include "layer.cuh"
 
+constexpr int CACHE_LINE = 128;
+
 // An axis' weights for the present strip. Row 0 has each sample's first tap.
 struct Table {
   Axis axis;
@@ -69,7 +71,7 @@ struct Sampler {
       const int count = CELL << cells_log2(along) >> own.shift;
       const int first = ((along ? place.corner[1] : place.corner[0]) >> own.shift) + strip * count;
       NO_UNROLL for (int i = thread_x() % 32; i < count; i += 32)
-        tabulate(spec.filter, own, first + i, along, shared_origin() + own.table_at + i * 4, count * 4);
+        tabulate(spec.filter, own, first + i, along, 0, shared_origin() + own.table_at + i * 4, count * 4);
     }
   }
 
@@ -82,34 +84,15 @@ struct Sampler {
       if (!((members & pass.opens) >> c & 1)) continue;
       const u32 bytes = spec.conversion.source.channel[c].cell_bytes;
       NO_UNROLL for (int y = top + thread; y <= bottom; y += THREADS)
-        NO_UNROLL for (u32 x = left / 4 * bytes & -spec.prefetch; x < (right / 4 + 1) * bytes; x += spec.prefetch)
+        NO_UNROLL for (u32 x = left / 4 * bytes & -CACHE_LINE; x < (right / 4 + 1) * bytes; x += CACHE_LINE)
           prefetch(rows[c].at(x, y));
-    }
-  }
-
-  // The codes of a chunk: four samples of a row, from `x`, which is a multiple of four.
-  DEVICE_METHOD void read_chunk(const Pass &pass, u32 members, const Rows (&rows)[CHANNELS], u32 x, int last, u32 y, u32 tap,
-                                u32x4 (&codes)[4]) const {
-    const Packing &source = spec.conversion.source;
-    if (spec.unitwise) {
-      UNROLL for (int i = 0; i < 4; i++) codes[i] = read_sample(source, members, spec.misaligned, rows, lesser(x + i, last), y + tap);
-      return;
-    }
-    Row<8> row;
-    UNROLL for (int c = 0; c < CHANNELS; c++) {
-      const Channel &channel = source.channel[c];
-      if (!(members >> c & 1)) continue;
-      if (pass.opens >> c & 1) read_row(channel, indexed(rows[c].at(x / 4 * channel.cell_bytes, tap), y, rows[c].pitch), row);
-      UNROLL for (int i = 0; i < 4; i++) {
-        const u32 bit = i * channel.step + channel.offset;
-        codes[i][c] = extract(channel, row.word[bit / 32], bit % 32);
-      }
     }
   }
 
   // A thread takes one chunk for one row of cells at a time.
   DEVICE_METHOD void filter_down(const Pass &pass, u32 members, const Rows (&rows)[CHANNELS], int thread) const {
     const Table across = table(pass, 0), down = table(pass, 1);
+    const Packing &source = spec.conversion.source;
     const u32 chunks = across.axis.layout[0], pitch = down.axis.layout[1];
     int left, right;
     across.span(left, right);
@@ -119,16 +102,24 @@ struct Sampler {
       const f32x4 first = down.row(0, group);
       f32x4 sum[CELL][4];
       UNROLL for (int n = 0; n < CELL * 4; n++) sum[n / 4][n % 4] = f32x4{};
+      // Two taps at a time keep twice the loads in flight, where the driver cannot unroll the loop.
       int t = 0;
       ROLLED do {
-        const f32x4 weights = down.row(t + 1, group);
-        UNROLL for (int line = 0; line < CELL; line++) {
-          if (line >= (int)down.per_cell) continue;
-          u32x4 codes[4] = {};
-          read_chunk(pass, members, rows, x, right, as_bits(first[line]), t, codes);
-          UNROLL for (int i = 0; i < 4; i++) accumulate(spec, members, entry.is(WEIGHTED), codes[i], weights[line], sum[line][i]);
+        UNROLL for (int n = 0; n < 2; n++) {
+          const bool spare = n && t + n == down.taps;
+          if (spare && pass.taps[1]) continue;
+          const int tap = spare ? t : t + n;
+          const f32x4 weights = down.row(tap + 1, group);
+          UNROLL for (int line = 0; line < CELL; line++) {
+            if (line >= (int)down.per_cell) continue;
+            u32x4 codes[4] = {};
+            const u32 y = as_bits(pass.windows[1] ? first[0] : first[line]);
+            if (!spec.unitwise) read_chunk(source, pass, members, rows, x, y, tap, codes);
+            else UNROLL for (int i = 0; i < 4; i++) codes[i] = read_sample(source, members, spec.misaligned, rows, lesser(x + i, right), y + tap);
+            UNROLL for (int i = 0; i < 4; i++) accumulate(spec, members, entry.is(WEIGHTED), codes[i], spare ? 0 : weights[line], sum[line][i]);
+          }
         }
-      } while (++t < down.taps);
+      } while ((t += 2) < down.taps);
 
       const u32 at = shared_origin() + down.axis.layout[0] + group * pitch + (chunk * 4 + chunk / 2) * 16;
       UNROLL for (int i = 0; i < 4; i++) {
@@ -150,7 +141,7 @@ struct Sampler {
     open_planes(spec.conversion.source, layer.planes, frame_address(spec, p, layer.frame), rows);
     if (!spec.tabled) barrier();
     // Every other pass starts from the last warp, which spreads the rounds that are not full.
-    if (spec.prefetch && entry.is(DENSE))
+    if (!spec.unitwise && entry.is(DENSE))
       EACH_PASS request_source(spec.pass[g][k], members, rows, thread_x() ^ (k ? THREADS - 32 : 0));
     EACH_PASS filter_down(spec.pass[g][k], members, rows, thread_x() ^ (k ? THREADS - 32 : 0));
     barrier();
@@ -171,7 +162,7 @@ struct Sampler {
       const f32x4 weights = across.row(t + 1, column);
       UNROLL for (int i = 0; i < CELL; i++) {
         // Nine eighths of 16 bytes, rounded down, skip the spare ones.
-        const u32 at = (lines + (as_bits(first[i]) - (left & -4)) * 18 + t * 18) & -16;
+        const u32 at = (lines + (as_bits(pass.windows[0] ? first[0] : first[i]) - (left & -4)) * 18 + t * 18) & -16;
         UNROLL for (int n = 0; n < CHANNELS * CELL; n += 4) {
           if (i >= (int)across.per_cell || n >= (int)pass.floats) continue;
           const f32x4 v = load_shared<f32x4>(at + n / 4 * (pitch << p.cells_log2[1]));

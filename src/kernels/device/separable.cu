@@ -1,19 +1,18 @@
 // SPDX-License-Identifier: MPL-2.0
 // Layers that blend with nothing, at any geometry. The grid's z walks them. Each fills a slot, with borders,
 // or else is a piece of a wall.
-#include "reduce.cuh"
 #include "sample.cuh"
 
 struct Tabulation {
   Axis axis;
-  u32 down, unused[3];
+  u32 down, window, unused[2];
 };
 
 // Fills a steady job's tables, by the very code that a block would use.
 DEVICE void tabulate_all(const Spec &spec, const Params &p) {
   const Tabulation job = listed_descriptor<Tabulation>(p, p.prelude + block_x() * sizeof(Tabulation));
   const u32 sample = block_y() * THREADS + thread_x();
-  tabulate(spec.filter, job.axis, sample, job.down, p.weights + job.axis.table_at + sample * 4, p.weights_pitch);
+  tabulate(spec.filter, job.axis, sample, job.down, job.window, p.weights + job.axis.table_at + sample * 4, p.weights_pitch);
 }
 
 // Gives the border's codes to the samples whose first pixel is outside the picture.
@@ -29,7 +28,7 @@ DEVICE void add_borders(const Packing &target, const Params &p, const Entry &pic
 KERNEL void BLOCK_OF(THREADS) separable(Params p) {
   const Spec &spec = specialisation<Spec>();
   const Conversion &conversion = spec.conversion;
-  if (p.prelude) return spec.tabled ? tabulate_all(spec, p) : reduce(spec, p);
+  if (spec.tabled && p.prelude) return tabulate_all(spec, p);
   if (conversion.overlaps) admit_next_launch();
   Entry entry = descriptor<Entry>(spec, p, spec.listed ? p.entries + block_z() * sizeof(Entry) : 0);
   if (!spec.listed) entry.body = sizeof(Entry);
@@ -38,19 +37,11 @@ KERNEL void BLOCK_OF(THREADS) separable(Params p) {
   const Rect bounds = spec.pieces ? Rect{entry.left(), entry.top(), entry.right(), entry.bottom()}
                                   : Rect{0, 0, p.target[0].width, (p.target[0].height + woven - parity) >> woven};
   // A tile is one strip, so that no thread waits with its cell for the others.
-  const Place place = place_of(spec, p, bounds, layer.strip_log2);
+  Place place = place_of(spec, p, bounds, block_x(), block_y(), layer.strip_log2);
   const Sampler sampler = {spec, p, place, entry, layer};
   const bool blank = !place.tile.meets(entry);
   if (!blank) sampler.prepare(0);
   if (!place.has_cell) return outlast_previous_launch(conversion);
-
-  Square cell;
-  Codes<CELL, CELL> codes;
-  clear(cell);
-  if (!blank || spec.pieces) sampler.sample(cell);
-  sampler.finish(cell);
-  round_cell(conversion.target, conversion.rounding, cell, place.cell.left, place.cell.top, codes);
-  if (!spec.pieces && !place.cell.is_within(entry)) add_borders(conversion.target, p, entry, place.cell, codes);
 
   Plane target[CHANNELS];
   UNROLL for (int c = 0; c < CHANNELS; c++) {
@@ -64,6 +55,15 @@ KERNEL void BLOCK_OF(THREADS) separable(Params p) {
     target[c].pitch <<= woven;
     target[c].height = (target[c].height + woven - parity) >> woven;
   }
-  if (conversion.overlaps) await_previous_launch();
-  store_cell<12>(conversion.target, target, codes, (u32)place.cell.left / CELL, place.cell.top);
+  NO_UNROLL do {
+    Square cell;
+    Codes<CELL, CELL> codes;
+    leave_unset(cell);
+    if (!blank || spec.pieces) sampler.sample(cell);
+    sampler.finish(cell);
+    round_cell(conversion.target, conversion.rounding, cell, place.cell.left, place.cell.top, codes);
+    if (!spec.pieces && !place.cell.is_within(entry)) add_borders(conversion.target, p, entry, place.cell, codes);
+    if (conversion.overlaps) await_previous_launch();
+    store_cell<12>(conversion.target, target, codes, (u32)place.cell.left / CELL, place.cell.top);
+  } while (spec.repeats && place.next_cell(layer.strip_log2));
 }

@@ -82,14 +82,17 @@ DEVICE float get(u32 at) { return load_shared<float>(at); }
 DEVICE float get(u64 at) { return reload<float>(at); }
 
 // Writes a sample's column of a table whose rows are `pitch` apart. Weights on the way `down` are scaled for `weigh`.
-template <class Address> DEVICE void tabulate(const Filter &filter, const Axis &axis, int sample, bool down, Address at, u32 pitch) {
+// With a `window`, each four samples have so many taps in common.
+template <class Address>
+DEVICE void tabulate(const Filter &filter, const Axis &axis, int sample, bool down, int window, Address at, u32 pitch) {
   const Support support = support_of(axis, sample);
-  const int taps = folded_taps(axis), first = clamped(support.first, axis.low, axis.high + 1 - taps);
+  const int lowest = window ? lesser(support_of(axis, sample & -4).first, support_of(axis, sample | 3).first) : support.first;
+  const int taps = window ? window : folded_taps(axis), first = clamped(lowest, axis.low, axis.high + 1 - taps);
   put(at, as_float(first));
   at += pitch;
   float total = 0, tap = 0, weight = 0;
   // Taps that fold onto one sample follow each other. The row of any that no tap reaches stays zero.
-  if (first != support.first) NO_UNROLL for (int t = 0; t < taps; t++) put(at + t * pitch, 0);
+  if (first != support.first || window) NO_UNROLL for (int t = 0; t < taps; t++) put(at + t * pitch, 0);
   int previous = -1;
   NO_UNROLL for (int t = support.first; t < support.first + axis.taps; t++, tap++) {
     const float own = weight_of(filter, axis, support, tap);

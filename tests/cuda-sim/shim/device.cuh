@@ -64,6 +64,7 @@ DEVICE u32 permute(u32 low, u32 high, u32 selector) {
   return result;
 }
 
+DEVICE float any_value() { return __builtin_nanf(""); }
 DEVICE int lowest_bit(u32 bits) { return __builtin_ctz(bits); }
 
 DEVICE float magnitude(float x) { return __builtin_fabsf(x); }

@@ -77,6 +77,19 @@ fn general_and_unrolled_give_the_same_bytes() {
     isolated(|| sweep(true));
 }
 
+/// With this many tiles, a thread makes several cells, whose samples share their taps.
+#[test]
+fn a_large_enlargement_gives_the_same_bytes() {
+    support::init();
+    let (mut rng, mut tally) = (support::rng(), Tally::default());
+    on_both_kernels(
+        &Case::new("YV12", (900, 420), "NV21", (2050, 1030)).set("add-borders=false"),
+        &mut rng,
+        &mut tally,
+    );
+    tally.finish();
+}
+
 /// The simulator runs the kernels' sources, so only NVIDIA's assembler can judge their PTX. Each format is
 /// a source and a target of each kernel, and the simulator also checks Hopper's overlapping launches.
 #[test]
@@ -135,8 +148,9 @@ fn a_thousand_geometries_load_a_handful_of_modules() {
             footprints
                 .push(sim::census().iter().filter(|(kind, _)| *kind != "event").map(|(_, count)| count).sum::<i64>());
         }
-        // `direct` for the first frame, and the general kernel behind it.
-        assert_eq!(sim::calls("cuModuleLoadData"), 2);
+        // `direct` for the first frame, and behind it the general kernel and the one for large ratios.
+        support::repeat_until("the end of compiling", || !support::is_compiling());
+        assert_eq!(sim::calls("cuModuleLoadData"), 3);
         assert!(footprints[500..].iter().max() <= footprints[..500].iter().max(), "{footprints:?}");
         assert!(stat(&convert, "scratch-used") < 1 << 20);
     });

@@ -108,6 +108,13 @@ DEVICE u32 stepped(u32 base, u32 index, u32 stride) {
 
 // Byte i of the result is byte (selector >> 4i) & 7 of the pair high:low.
 DEVICE u32 permute(u32 low, u32 high, u32 selector) { return __nvvm_prmt(low, high, selector); }
+// Whatever a register holds, at no cost.
+DEVICE float any_value() {
+  float value;
+  asm("" : "=f"(value));
+  return value;
+}
+
 DEVICE int lowest_bit(u32 bits) { return __builtin_clz(__builtin_bitreverse32(bits)); }
 
 DEVICE float magnitude(float x) { return __builtin_fabsf(x); }
