@@ -85,3 +85,26 @@ fn only_the_listed_labels_are_concealed() {
         assert_drawn(&chain.process_and_read(buffer), &exact, listed);
     }
 }
+
+#[test]
+fn regions_that_stay_put_give_the_same_bytes_once_they_have_kernels_of_their_own() {
+    support::init();
+    let (mut rng, caps) = (support::rng(), caps::host("NV12", 150, 70));
+    let frame = Frame::noise(&caps::info(&caps), &mut rng);
+    // The first two are on whole cells and apart, the third overlaps one, and the last is the whole frame.
+    let areas = [[8, 4, 64, 32], [72, 38, 40, 20], [61, 21, 33, 27], [0, 0, 150, 70]];
+    for areas in [&areas[..2], &areas[..3], &areas[3..]] {
+        let mut chain = overlay("conceal=pixelate", &caps);
+        let mut draw = || {
+            let mut buffer = frame.to_device_buffer();
+            areas.iter().for_each(|&area| add_region(&mut buffer, area, "face", None, None));
+            (chain.process_and_read(buffer), support::stat(&chain.element("drawer"), "specialised"))
+        };
+        let (first, mut before) = draw();
+        support::repeat_until("specialised kernels for both of a mosaic's jobs", || {
+            let (later, specialised) = draw();
+            later.assert_same_picture(&first, &format!("{areas:?}"));
+            specialised - std::mem::replace(&mut before, specialised) >= 2
+        });
+    }
+}

@@ -86,6 +86,23 @@ fn rectangles_of_either_format_and_any_layout_are_scaled_to_their_render_size() 
 }
 
 #[test]
+fn a_yuv_rectangle_keeps_its_codes_on_sd_and_hd_video() {
+    support::init();
+    // GStreamer weights every byte by alpha: these are 100, 200 and 50 at a fifth.
+    for (premultiplied, bytes) in [(false, [51, 100, 200, 50]), (true, [51, 20, 40, 10])] {
+        for colorimetry in ["bt601", "bt709"] {
+            let caps = caps::with(&caps::host("Y444", 4, 4), &format!("colorimetry={colorimetry}"));
+            let mut pixels = Frame::zeroed(&caps::info(&caps::host("AYUV", 1, 1)));
+            pixels.bytes = bytes.into();
+            let mut buffer = Frame::zeroed(&caps::info(&caps)).to_device_buffer();
+            attach(&mut buffer, [&rectangle(&pixels, [0, 0, 4, 4], premultiplied)]);
+            let samples = Samples::read(&overlay("", &caps).process_and_read(buffer));
+            assert_eq!([0, 1, 2].map(|c| samples.planes[c].at(2, 2)), [20.0, 40.0, 10.0], "{colorimetry}");
+        }
+    }
+}
+
+#[test]
 fn white_is_203_nits_on_hdr() {
     support::init();
     // BT.2408: 58% of PQ's range, and 75% of HLG's.

@@ -51,9 +51,12 @@ fn log() -> Arc<Mutex<String>> {
 fn sweep(launch: &str, read: Reader, with_libgstcuda: bool) {
     support::init_bare();
     let (contexts, log) = ([0, 1].map(Primary::enter), log());
-    let (idle, good) = (sim::census(), trial(launch, read));
+    // A context that outlasts the runs keeps their events for use again.
+    let kept = sim::live("module") > 0;
+    let census = || sim::census().into_iter().filter(|&(kind, _)| !(kept && kind == "event")).collect::<Vec<_>>();
+    let (idle, good) = (census(), trial(launch, read));
     assert!(good.errors.is_empty() && good.frames.iter().flatten().count() == 2, "{:?}", good.errors);
-    assert_eq!(sim::census(), idle);
+    assert_eq!(census(), idle);
 
     let kinds =
         [(sim::OUT_OF_MEMORY, "CUDA_ERROR_OUT_OF_MEMORY"), (sim::ILLEGAL_ADDRESS, "CUDA_ERROR_ILLEGAL_ADDRESS")];
@@ -70,9 +73,7 @@ fn sweep(launch: &str, read: Reader, with_libgstcuda: bool) {
 
         // The context can outlast the elements, and then only the log is left to tell.
         let posted = errors.iter().any(|error| error.says(&[&call, name]));
-        // After a sticky error every compiling thread fails, and of those only one is posted.
-        let overtaken = code == sim::ILLEGAL_ADDRESS && errors.iter().any(|error| error.says(&[name]));
-        let logged = (nth > good.running_calls || overtaken) && log.lock().contains(&call);
+        let logged = nth > good.running_calls && log.lock().contains(&call);
         let unharmed = frames == good.frames;
         let explained = errors.first().is_some_and(|error| error.says(&[]));
         assert!(posted || logged || (with_libgstcuda && (unharmed || explained)), "{what}");
@@ -83,7 +84,7 @@ fn sweep(launch: &str, read: Reader, with_libgstcuda: bool) {
             violations = sim::violations();
         }
         assert_eq!(current_context(), contexts[1].context, "{what}");
-        assert_eq!((sim::census(), sim::violations()), (idle.clone(), violations), "{what}");
+        assert_eq!((census(), sim::violations()), (idle.clone(), violations), "{what}");
     }
     assert_eq!(trial(launch, read).frames, good.frames);
     support::report(&format!("MEASURED: {last} calls failed in turn, in two ways"));
@@ -120,7 +121,14 @@ fn from_pageable_memory_with_profiling_to_maps_and_copies() {
 #[test]
 fn through_an_overlay_that_copies_conceals_and_draws() {
     let launch = format!("rscudaupload ! tee ! {} ! rscudadownload ! video/x-raw", decorated::OVERLAY);
-    sweep_alone(&launch, by_cpu);
+    if sim::require() {
+        Isolated::default().without_libgstcuda().run(|| {
+            // A context that stays keeps its four kernels, which would take most of the time to compile again.
+            support::init();
+            trial(&launch, by_cpu);
+            sweep(&launch, by_cpu, false);
+        });
+    }
 }
 
 #[test]
