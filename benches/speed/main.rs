@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MPL-2.0
 //! The benchmark. `docs/speed.md` has the method.
 //!
-//! With no arguments it runs everything; otherwise the named rows and sections (`rows`, `moving`, `latency`,
+//! With no arguments it runs everything; otherwise the named rows and sections (`rows`, `broadcast`, `moving`, `latency`,
 //! `start`, `memory`, `pairs`). It writes `speed.md`, `speed.svg` and `pairs.csv` to `$BENCH_OUT`.
 
+mod broadcast;
 mod chain;
 mod extras;
 mod floors;
@@ -54,6 +55,7 @@ fn run(wanted: impl Fn(&str) -> bool) {
     save("speed.svg", &report::chart(&results.collect::<Vec<_>>(), &hardware));
     say("");
 
+    say(&broadcast::measure(&mut floors, |row| wanted("broadcast") || wanted(row)));
     if wanted("moving") {
         say(&moving::measure());
     }

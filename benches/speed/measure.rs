@@ -102,7 +102,7 @@ fn floor(row: &Row, floors: &mut Floors) -> f64 {
     copy(up, 0) + copy(0, down) + if row.converts() { floors.kernel(input, output) } else { 0.0 }
 }
 
-fn on_gpu(row: &Row, floors: &Floors) -> f64 {
+pub fn on_gpu(row: &Row, floors: &Floors) -> f64 {
     let mut chain = Chain::new(row, Contender::Ours, &Ring::new(row, Contender::Ours));
     chain.warm_up();
     gpu_time(floors, &chain.output_caps(), |frames| chain.push_all(frames))

@@ -4,6 +4,7 @@
 mod base;
 mod compositor;
 mod convert;
+mod deinterlace;
 mod download;
 mod ipcsink;
 mod ipcsrc;
@@ -30,6 +31,7 @@ pub fn register(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
             ("cudaconvertscale", convert::Convert::static_type()),
             ("cudascale", convert::Scale::static_type()),
             ("cudacompositor", compositor::Compositor::static_type()),
+            ("cudadeinterlace", deinterlace::Deinterlace::static_type()),
             ("cudakernel", kernel::Kernel::static_type()),
             ("cudaoverlay", overlay::Overlay::static_type()),
             ("cudatensor", tensor::Tensor::static_type()),

@@ -25,7 +25,7 @@ pub struct Channel {
     pub cell_bytes: u32,
     pub access: u32,
     filler: u32,
-    selector: u32,
+    pub selector: u32,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -4,6 +4,7 @@
 mod abi;
 mod compiler;
 mod compose;
+mod deinterlace;
 mod descriptor;
 mod direct;
 mod grade;
@@ -24,6 +25,7 @@ mod view;
 use std::sync::Arc;
 
 pub use compiler::Compiling;
+pub use deinterlace::can_deinterlace;
 pub use program::Program;
 pub use view::{PlaneView, View};
 
@@ -50,6 +52,7 @@ macro_rules! templates {
 
 templates! {
     COMPOSE = "compose",
+    DEINTERLACE = "deinterlace",
     DIRECT4 = "direct4",
     DIRECT8 = "direct8",
     DIRECT12 = "direct12",
@@ -70,6 +73,7 @@ pub enum Path {
     Direct,
     Separable,
     Compose,
+    Deinterlace,
 }
 
 /// How a job was carried out.

@@ -12,7 +12,7 @@ use super::planner::Planner;
 use super::view::{self, View};
 use super::{Outcome, Path, Result};
 use crate::cuda::{Scratch, Stream};
-use crate::video::job::{Job, Layer};
+use crate::video::job::{Job, Layer, Sampler};
 
 /// An element runs a few jobs for a frame, and a mixed stream alternates between two sets of them.
 const REMEMBERED: usize = 8;
@@ -147,7 +147,7 @@ impl PlanCache {
         };
         planner.check()?;
         let specialised = planner.direct().map(|launches| Sequence { launches, ..Default::default() });
-        let general = match job.target.format.triples {
+        let general = match job.target.format.triples && !matches!(job.sampler, Sampler::Deinterlace(_)) {
             true if specialised.is_none() => return Ok(None),
             true => Sequence::default(),
             false => Sequence::new(planner)?,

@@ -57,6 +57,7 @@ impl Planner<'_> {
     /// Launches that serve at any geometry, unless it is steady.
     pub fn general(&mut self, table: &mut Table) -> Result<Vec<Launch>> {
         match self.job.sampler {
+            job::Sampler::Deinterlace(fields) => super::deinterlace::plan(self, &fields),
             job::Sampler::Separable if self.job.stacks() => compose::plan(self, table),
             job::Sampler::Separable => Ok(separable::plan(self, self.job.layers.iter(), table)),
         }

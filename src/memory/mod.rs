@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub use frame::{Frame, Residence};
 pub use import::ImportedFrame;
-pub use pool::{ActivePool, Kind, Pool, keep_meta};
+pub use pool::{ActivePool, Kind, Pool, is_from_bounded_pool, keep_meta};
 pub use staging::Stager;
 pub use surface::{Surface, submit};
 pub use watch::{LibraryStream, StreamSlot};

@@ -42,6 +42,13 @@ pub fn keep_meta(meta: &mut gst::MetaRefMut<gst::Meta, gst::meta::Standalone>) {
     unsafe { (*meta.as_mut_ptr()).flags |= KEPT };
 }
 
+/// Whether holding a buffer could leave its producer with none.
+pub fn is_from_bounded_pool(buffer: &gst::BufferRef) -> bool {
+    // SAFETY: a live buffer's pool is null, or one that the buffer holds a reference to.
+    let pool: Option<gst::BufferPool> = unsafe { glib::translate::from_glib_none((*buffer.as_ptr()).pool) };
+    pool.is_some_and(|pool| pool.config().params().is_none_or(|(.., most)| most > 0))
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Device,

@@ -12,6 +12,8 @@ pub const HDR_FIELDS: [&str; 2] = ["mastering-display-info", "content-light-leve
 
 /// The feature of caps whose buffers carry overlays that are still to be drawn.
 const OVERLAYS: &str = "meta:GstVideoOverlayComposition";
+/// The feature of caps with `interlace-mode=alternate`.
+const FIELDS: &str = "format:Interlaced";
 
 /// The formats whose planes OpenGL holds byte for byte.
 const GL_FORMATS: &str = "I420 YV12 NV12 NV21 P010_10LE P012_LE P016_LE Y444 BGRA RGBA RGBx BGRx ARGB ABGR RGB BGR \
@@ -36,7 +38,14 @@ impl Memory {
     }
 
     pub(super) fn is_in(self, features: &gst::CapsFeaturesRef) -> bool {
-        features.contains(self.feature())
+        let unnamed = || features.size() == 1 && features.contains(FIELDS);
+        features.contains(self.feature()) || (self == Memory::System && unnamed())
+    }
+
+    /// Beside the feature for alternate fields, system memory goes unnamed.
+    fn with(self, others: Vec<&str>) -> gst::CapsFeatures {
+        let named = (self != Memory::System || others != [FIELDS]).then_some(self.feature());
+        gst::CapsFeatures::new(named.into_iter().chain(others))
     }
 
     pub fn of(caps: &gst::CapsRef) -> Memory {
@@ -71,10 +80,19 @@ pub fn any_bayer(memories: &[Memory]) -> gst::Caps {
     memories.iter().map(caps).collect()
 }
 
-/// Every frame that a copy can move, in each of these memories. OpenGL has no Bayer frames.
+/// `caps`, which are of one memory, for streams with a field in each buffer.
+pub fn alternate(mut caps: gst::Caps) -> gst::Caps {
+    let features = Memory::of(&caps).with(vec![FIELDS]);
+    caps.make_mut().set("interlace-mode", "alternate");
+    caps.make_mut().set_features_simple(Some(features));
+    caps
+}
+
+/// Every frame that a copy can move, in each of these memories. OpenGL has no Bayer frames, nor lone fields.
 pub fn any_frame(memories: &[Memory]) -> gst::Caps {
-    let for_bayer: Vec<Memory> = memories.iter().copied().filter(|&memory| memory != Memory::Gl).collect();
-    [any_raw(memories), any_bayer(&for_bayer)].into_iter().collect()
+    let plain: Vec<Memory> = memories.iter().copied().filter(|&memory| memory != Memory::Gl).collect();
+    let fields = plain.iter().map(|&memory| alternate(any_raw(&[memory])));
+    [any_raw(memories), any_bayer(&plain)].into_iter().chain(fields).collect()
 }
 
 /// The formats that can be converted, on the device.
@@ -102,9 +120,8 @@ pub fn moved(caps: &gst::Caps, from: &[Memory], to: &[Memory]) -> gst::Caps {
                 if memory == Memory::Gl {
                     structure.set("texture-target", "2D");
                 }
-                let overlays = (!features.is_any() && features.contains(OVERLAYS)).then_some(OVERLAYS);
-                let features = gst::CapsFeatures::new([memory.feature()].into_iter().chain(overlays));
-                result.merge_structure_full(structure, Some(features));
+                let kept = [FIELDS, OVERLAYS].into_iter().filter(|&name| !features.is_any() && features.contains(name));
+                result.merge_structure_full(structure, Some(memory.with(kept.collect())));
             }
         }
     }

@@ -37,9 +37,14 @@ impl Queue {
         if matches!(source.residence(), Residence::Device(context) if context.is(&self.gpu.context)) {
             return Ok(source);
         }
+        self.duplicate(&source, layout)
+    }
+
+    /// A copy of a frame that has `layout`'s planes, with aligned rows. It stays for as long as the result is kept.
+    pub fn duplicate(&mut self, source: &Frame, layout: &Layout) -> Result<Frame> {
         let (layout, size) = layout.for_device();
         let target = Frame::in_surface(&self.landing(size)?, &layout);
-        self.copy(&source, &target)?;
+        self.copy(source, &target)?;
         Ok(target)
     }
 

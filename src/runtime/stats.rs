@@ -21,6 +21,7 @@ pub enum Counter {
     Direct,
     Separable,
     Compose,
+    Deinterlace,
     Specialised,
     Staged,
     ThroughHost,
@@ -31,13 +32,14 @@ pub enum Counter {
     Dropped,
 }
 
-const NAMES: [&str; 14] = [
+const NAMES: [&str; 15] = [
     "frames",
     "bytes",
     "gpu-time",
     "direct",
     "separable",
     "compose",
+    "deinterlace",
     "specialised",
     "staged",
     "through-host",
@@ -53,6 +55,7 @@ impl From<Path> for Counter {
         match path {
             Path::Direct => Counter::Direct,
             Path::Compose => Counter::Compose,
+            Path::Deinterlace => Counter::Deinterlace,
             Path::Separable => Counter::Separable,
         }
     }

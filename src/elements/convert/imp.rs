@@ -9,12 +9,14 @@ use gst_base::subclass::prelude::*;
 use gst_video::VideoOrientationMethod;
 use parking_lot::Mutex;
 
+use super::interlace;
 use super::lut::LutFile;
 use crate::elements::base::{Negotiated, PadFormat, Transform, TransformImpl, options, pad_templates, transform};
 use crate::kernels;
-use crate::memory::{self, Kind};
+use crate::memory::{self, Kind, Observer};
 use crate::negotiation::{caps, fixate, metas};
 use crate::runtime::Queue;
+use crate::video::Refusal;
 use crate::video::job::geometry::{Orientation, Placement};
 use crate::video::job::operations::Grade;
 use crate::video::job::{Job, Options};
@@ -140,6 +142,9 @@ impl BaseTransformImpl for Converter {
     fn sink_event(&self, mut event: gst::Event) -> bool {
         match event.view() {
             gst::EventView::StreamStart(_) => self.change(|settings| settings.tagged[0] = None),
+            gst::EventView::Caps(caps) if interlace::needs_deinterlacing(self.obj().upcast_ref(), caps.caps()) => {
+                self.base().device.stats.failed("accept the caps", &Refusal(interlace::ADVICE.into()).into());
+            }
             gst::EventView::Tag(tag) => {
                 if let Some(upright) = self.take_orientation(tag.tag()) {
                     event = gst::event::Tag::builder(upright).seqnum(event.seqnum()).build();
@@ -148,6 +153,14 @@ impl BaseTransformImpl for Converter {
             _ => (),
         }
         self.parent_sink_event(event)
+    }
+
+    fn query(&self, direction: gst::PadDirection, query: &mut gst::QueryRef) -> bool {
+        let answered = BaseTransformImplExt::parent_query(self, direction, query);
+        if let (true, gst::QueryView::Caps(query)) = (answered, query.view()) {
+            interlace::advise(self.obj().upcast_ref(), direction, query);
+        }
+        answered
     }
 
     fn src_event(&self, mut event: gst::Event) -> bool {

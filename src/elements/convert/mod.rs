@@ -7,6 +7,7 @@
 
 mod direction;
 mod imp;
+mod interlace;
 mod lut;
 mod variants;
 

@@ -60,7 +60,9 @@ impl Source {
             refuse!("the crop is {crop}, but the frame is {width}x{height}");
         }
         if self.fields == Fields::Woven && self.orientation.transposes {
-            refuse!("interlaced video cannot take a quarter turn, which would mix its fields: deinterlace it first");
+            refuse!(
+                "interlaced video cannot take a quarter turn, which would mix its fields: put cudadeinterlace first"
+            );
         }
         if self.with_fields(self.fields).fields != self.fields || (stacks && self.fields == Fields::Woven) {
             refuse!("a crop of {crop} cannot be read as {:?}", self.fields);

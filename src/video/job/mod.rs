@@ -2,6 +2,7 @@
 //! What to do with pictures. Every element describes its work as a [`Job`], and `kernels` carries that out.
 
 mod attached;
+pub mod deinterlace;
 pub mod filter;
 pub mod geometry;
 mod layer;
@@ -57,6 +58,8 @@ pub enum Background {
 pub enum Sampler {
     /// By each layer's filter.
     Separable,
+    /// Names its own frames, so the job has no layers.
+    Deinterlace(deinterlace::Deinterlace),
 }
 
 #[derive(Debug, Clone, PartialEq)]

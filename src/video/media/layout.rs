@@ -266,6 +266,9 @@ impl Shape {
         let size = self.size();
         let larger = located.size != size && (0..2).all(|axis| located.size[axis] >= size[axis]);
         let Some(crop) = located.crop.filter(|_| larger) else { return Ok(None) };
+        if self.info.interlace_mode() == gst_video::VideoInterlaceMode::Alternate {
+            refuse!("a copy cannot cut {crop} out of alternate fields");
+        }
         let start = [0, 1].map(|axis| crop.start[axis].min(located.size[axis] - size[axis]));
         let (window, format, mut layout) = (Rect { start, size }, self.info.format_info(), self.layout.clone());
         for (p, (plane, whole)) in layout.planes.iter_mut().zip(&located.layout.planes).enumerate() {

@@ -15,12 +15,12 @@ use gst::prelude::*;
 use crate::support::{Frame, caps};
 
 /// Plays a launch line to its end, and returns what reached its `appsink name=sink`.
-fn play(launch: &str) -> (gst::Pipeline, Vec<Frame>) {
+pub fn play(launch: &str) -> (gst::Pipeline, Vec<Frame>) {
     play_with(launch, |sample| Frame::from_buffer(sample.buffer().unwrap(), &caps::info(&sample.caps_owned().unwrap())))
 }
 
 /// The pipeline is back in NULL, with its statistics and its warnings.
-fn play_with<T>(launch: &str, read: impl Fn(gst::Sample) -> T) -> (gst::Pipeline, Vec<T>) {
+pub fn play_with<T>(launch: &str, read: impl Fn(gst::Sample) -> T) -> (gst::Pipeline, Vec<T>) {
     let pipeline = gst::parse::launch(launch).unwrap().downcast::<gst::Pipeline>().unwrap();
     let sink = pipeline.by_name("sink").unwrap().downcast::<gst_app::AppSink>().unwrap();
     sink.set_sync(false);
@@ -46,7 +46,7 @@ fn assert_same(got: &[Frame], expected: &[Frame], what: &str) {
 }
 
 #[track_caller]
-fn assert_stayed_on_the_device(element: &gst::Element) {
+pub fn assert_stayed_on_the_device(element: &gst::Element) {
     for counter in ["through-host", "staged", "peer-copies", "cpu-maps"] {
         assert_eq!(crate::support::stat(element, counter), 0, "{counter} of {}", element.name());
     }

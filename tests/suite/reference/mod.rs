@@ -4,6 +4,7 @@
 //! GStreamer's pack and unpack functions, and constants from the standards.
 
 mod colour;
+mod deinterlace;
 mod filter;
 mod geometry;
 mod light;
@@ -17,6 +18,7 @@ mod transfer;
 use gst_video::{VideoChromaSite, VideoInfo};
 
 use colour::Coding;
+pub use deinterlace::{deinterlace, deinterlace_stream};
 use filter::Grid;
 pub use geometry::{Geometry, Rect};
 use light::Light;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MPL-2.0
 
-//! Seeks, flushes, state changes, renegotiation and property changes in a seeded order, while three
-//! branches read, write and hoard numbered frames.
+//! Seeks, flushes, state changes, renegotiation and property changes in a seeded order, while four
+//! branches read, write, deinterlace and hoard numbered frames.
 
 use std::sync::{Arc, mpsc};
 
@@ -19,14 +19,16 @@ const LAUNCH: &str = "\
     tee. ! queue max-size-buffers=3 ! rscudaconvert name=convert ! capsfilter name=format caps-change-mode=delayed ! \
         rscudadownload name=download ! video/x-raw ! fakesink name=reader async=false \
     tee. ! OVERLAY ! queue name=writing max-size-buffers=2 ! rscudadownload ! video/x-raw ! fakesink name=writer async=false \
+    tee. ! queue max-size-buffers=2 ! rscudadeinterlace name=deinterlace mode=interlaced fields=top ! \
+        fakesink name=fields async=false \
     tee. ! queue max-size-buffers=1 ! fakesink name=hoarder async=false";
-const SINKS: [&str; 3] = ["reader", "writer", "hoarder"];
+const SINKS: [&str; 4] = ["reader", "writer", "fields", "hoarder"];
 
 #[derive(Default)]
 struct Seen {
-    frames: [usize; 3],
+    frames: [usize; SINKS.len()],
     /// `None` after a flush or a restart, which may drop frames.
-    last: [Option<u64>; 3],
+    last: [Option<u64>; SINKS.len()],
     hoard: Vec<(gst::Buffer, VideoInfo)>,
     faults: Vec<String>,
 }
@@ -43,6 +45,10 @@ fn is_right(sink: &str, buffer: &gst::Buffer, info: &VideoInfo) -> bool {
     match sink {
         "reader" => got == plain || got.0.chunks(4).eq(plain.0.chunks(4).rev()),
         "writer" => got == inverted(decorated::picture(plain, buffer.offset(), info)),
+        "fields" => {
+            let row = info.width() as usize * 4;
+            got.0.chunks(row).step_by(2).eq(plain.0.chunks(row).step_by(2))
+        }
         _ => got == plain,
     }
 }
@@ -117,7 +123,7 @@ fn shuffle_events(steps: usize) {
 
     let mut history = Vec::new();
     for _ in 0..steps {
-        history.push(rng.u8(..13));
+        history.push(rng.u8(..14));
         match history[history.len() - 1] {
             0 | 1 if run.pipeline.current_state() >= gst::State::Paused => {
                 let position = gst::ClockTime::from_seconds(rng.u64(..100));
@@ -142,6 +148,10 @@ fn shuffle_events(steps: usize) {
             }
             9 => free_hoard(),
             10 => enter(gst::State::Playing),
+            11 => {
+                let name = rng.choice(["method", "field-order"]).unwrap();
+                run.element("deinterlace").set_property_from_str(name, &rng.u8(..3).to_string());
+            }
             _ => advance(rng.usize(1..6), &history),
         }
     }

@@ -112,7 +112,8 @@ fn restart(cycle: usize, size: [u32; 2]) {
             let [width, height] = size;
             let scale = format!(
                 "videotestsrc num-buffers=2 ! video/x-raw,format=NV12,width={width},height={height} ! \
-                 rscudaupload n-threads=2 profiling=true ! rscudascale antialias=false ! \
+                 rscudaupload n-threads=2 profiling=true ! rscudadeinterlace mode=interlaced ! \
+                 rscudascale antialias=false ! \
                  video/x-raw(memory:CUDAMemory),width=32,height=16 ! rscudascale method=lanczos ! \
                  video/x-raw(memory:CUDAMemory),width=8,height=4 ! fakesink"
             );

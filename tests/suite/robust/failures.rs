@@ -132,6 +132,17 @@ fn through_an_overlay_that_copies_conceals_and_draws() {
 }
 
 #[test]
+fn through_the_deinterlacer_and_a_lut() {
+    let lut = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&lut, crate::reference::Lut::look(3).text()).unwrap();
+    let look = format!("rscudaconvert gain=0.5 lut={}", lut.path().display());
+    // The other rows depend on whether the next frame came.
+    sweep_alone(&format!("rscudaupload ! {look} ! rscudadeinterlace mode=interlaced fields=top"), |buffer, info| {
+        by_cpu(buffer, info).map(|picture| Picture(picture.0.chunks(16).step_by(2).flatten().copied().collect()))
+    });
+}
+
+#[test]
 fn between_two_devices() {
     let launch = "rscudaupload cuda-device-id=1 ! video/x-raw(memory:CUDAMemory) ! \
                   rscudadownload cuda-device-id=0 ! video/x-raw";
