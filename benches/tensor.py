@@ -1,18 +1,24 @@
 # SPDX-License-Identifier: MPL-2.0
-"""16 streams of 1080p NV12 to a 16x3x640x640 float16 batch: cudatensor, PyTorch and the memory floor.
+"""cudatensor against the same steps in PyTorch, and the memory floor.
 
-    python benches/tensor.py
+    python benches/tensor.py [T1] [T2]
 
-It needs the gstcuda package and PyTorch. Each figure is the median of several rounds of wall-clock time,
+T1 is 16 streams of 1080p NV12 to a 16x3x640x640 float16 batch. T2 is 256 random boxes of one such frame, new on
+each frame, to 224x224 float16.
+
+It needs the gstcuda package, PyTorch and torchvision. Each figure is the median of several rounds of wall-clock time,
 and cudatensor's includes the pipeline's threads and the hand-over to PyTorch.
 """
 
+import itertools
 import statistics
+import sys
 import time
 
 import gstcuda
 import torch
 from torch.nn.functional import interpolate
+from torchvision.ops import roi_align
 
 STREAMS, WIDTH, HEIGHT, SIDE = 16, 1920, 1080, 640
 PICTURE = (360, 640)
@@ -21,6 +27,7 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # BT.709 in limited range, from codes less 16, 128 and 128.
 MATRIX = torch.tensor([[1, 0, 1.5748], [1, -0.187324, -0.468124], [1, 1.8556, 0]]) / torch.tensor([219, 224, 224])
 ROUNDS = 5
+BOXES, CROP, BOX_SIDES = 256, 224, (16, 512)
 
 
 def microseconds(step, repeats):
@@ -58,6 +65,12 @@ class Eager:
         yuv = torch.cat([luma - 16, chroma - 128], 1)
         return (self.matrix @ yuv.flatten(2)).view(yuv.shape).clamp_(0, 1)
 
+    def crop(self, boxes):
+        luma, chroma = self.planes()
+        rgb = self.rgb(luma, self.resize(chroma, (HEIGHT, WIDTH)))
+        # Before the cut, since the crops have six times the frame's pixels.
+        return roi_align(rgb.sub_(self.mean).div_(self.std).to(boxes.dtype), boxes, CROP, aligned=True)
+
     def finish(self, rgb):
         torch.div(rgb.sub_(self.mean), self.std, out=self.batch[:, :, ROWS])
         return self.batch
@@ -73,20 +86,30 @@ class Eager:
         return self.finish(self.rgb(*map(self.resize, self.planes())))
 
 
-def start(luma, chroma, properties):
-    """Each stream repeats one frame, which a round trip has put in a pool's memory."""
+def batcher(properties):
     mean, std = (",".join(map(str, numbers)) for numbers in (MEAN, STD))
-    branch = (
-        f"appsrc name=in{{}} caps=video/x-raw,format=NV12,width={WIDTH},height={HEIGHT},framerate=30/1"
-        " ! rscudadownload ! video/x-raw ! rscudaupload ! video/x-raw(memory:CUDAMemory) ! imagefreeze ! batch. "
+    return f'rscudatensor name=batch data-type=float16 mean="<{mean}>" std="<{std}>" {properties} '
+
+
+def source(index):
+    """A round trip puts the frame in a pool's memory."""
+    return (
+        f"appsrc name=in{index} caps=video/x-raw,format=NV12,width={WIDTH},height={HEIGHT},framerate=30/1"
+        " ! rscudadownload ! video/x-raw ! rscudaupload ! video/x-raw(memory:CUDAMemory) "
     )
-    pipeline = gstcuda.Pipeline(
-        f'rscudatensor name=batch width={SIDE} height={SIDE} data-type=float16 mean="<{mean}>" std="<{std}>"'
-        f" latency=500000000 {properties} " + "".join(map(branch.format, range(STREAMS)))
-    )
-    for index in range(STREAMS):
+
+
+def feed(pipeline, luma, chroma):
+    for index in range(len(luma)):
         pipeline.push(luma[index, 0], chroma[index].permute(1, 2, 0).contiguous(), source=f"in{index}")
     return pipeline
+
+
+def start(luma, chroma, properties):
+    """Each stream repeats one frame."""
+    branches = "".join(f"{source(index)} ! imagefreeze ! batch. " for index in range(STREAMS))
+    tensor = batcher(f"width={SIDE} height={SIDE} latency=500000000 {properties}")
+    return feed(gstcuda.Pipeline(tensor + branches), luma, chroma)
 
 
 def compare(luma, chroma, antialias, floor):
@@ -119,17 +142,70 @@ def compare(luma, chroma, antialias, floor):
         print(f"  PyTorch {name:16}{theirs:8.1f} us: cudatensor is {theirs / ours:.1f} times as fast")
 
 
-def main():
+def random_boxes():
+    """Rows of x, y, width and height."""
+    sizes = torch.randint(BOX_SIDES[0], BOX_SIDES[1] + 1, (BOXES, 2))
+    return torch.cat([(torch.rand(BOXES, 2) * (torch.tensor([WIDTH, HEIGHT]) - sizes)).long(), sizes], 1)
+
+
+def compare_regions(luma, chroma, bandwidth, repeats=40):
+    """Both sides are given their boxes beforehand, in their own form: 32 sets, in turn."""
+    eager, sets = Eager(luma, chroma, False), [random_boxes() for _ in range(32)]
+    regions = [[gstcuda.Region(*box) for box in boxes.tolist()] for boxes in sets]
+    corners = [torch.cat([0 * b[:, :1], b[:, :2], b[:, :2] + b[:, 2:]], 1).cuda().half() for b in sets]
+    turns = itertools.cycle(corners)
+    theirs = microseconds(lambda: eager.crop(next(turns)), 10)
+    floor = (luma.numel() + chroma.numel() + BOXES * 3 * CROP * CROP * 2) / bandwidth
+    with feed(gstcuda.Pipeline(source(0)), luma, chroma) as uploader:
+        frame = uploader.pull(timeout=60)
+    tensor = batcher(f"batch-mode=regions batch-size={BOXES} width={CROP} height={CROP} add-borders=false")
+    backlog = "queue max-size-buffers=0 max-size-bytes=0 max-size-time=0"
+    with gstcuda.Pipeline(f"appsrc ! {backlog} ! {tensor}") as pipeline:
+        turns = itertools.cycle(regions)
+
+        def push():
+            pipeline.push(frame, regions=next(turns))
+
+        def pull():
+            return torch.from_dlpack(pipeline.pull(timeout=60))
+
+        # The element works a few batches ahead, so 16 more than are timed stay queued.
+        for _ in range(1 + (ROUNDS + 1) * repeats + 16):
+            push()
+        # In float16, which is the faster, roi_align rounds its positions to as much as a pixel.
+        error = ((pull() - eager.crop(corners[0].float())) * eager.std).abs().max().item() * 255
+        assert error < 4, f"roi_align differs by {error:.1f}/255"
+        ours = microseconds(pull, repeats)
+        pushing = microseconds(lambda: (push(), pull()), repeats)
+        pipeline.set("batch", "profiling", True)
+        before = pipeline.stats("batch")
+        for _ in range(repeats):
+            push(), pull()
+        torch.cuda.synchronize()
+        spent = {name: count - before[name] for name, count in pipeline.stats("batch").items()}
+    kernels = spent["gpu-time"] / spent["frames"] * BOXES / 1000
+    missed = "" if theirs >= 5 * ours else ", MISSED"
+    print(f"T2: {BOXES} boxes with sides of {BOX_SIDES[0]} to {BOX_SIDES[1]}. The memory floor is {floor:.1f} us")
+    print(f"  PyTorch                 {theirs:8.1f} us a batch")
+    print(f"  cudatensor              {ours:8.1f} us: {theirs / ours:.1f} times as fast (the target is 5{missed})")
+    print(f"    between its events    {kernels:8.1f} us")
+    print(f"    with Python's push    {pushing:8.1f} us: {theirs / pushing:.1f} times as fast")
+
+
+def main(rows):
     torch.manual_seed(1)
     luma, chroma = smooth(1, HEIGHT, WIDTH, 60, 190), smooth(2, HEIGHT // 2, WIDTH // 2, 100, 156)
     source, target = (torch.empty(1 << 30, dtype=torch.uint8, device="cuda") for _ in range(2))
     bandwidth = 2 * source.numel() / microseconds(lambda: target.copy_(source), 10)
     moved = luma.numel() + chroma.numel() + STREAMS * 3 * SIDE * SIDE * 2
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
-    print(f"memory floor: {moved / 1e6:.1f} MB at a copy's {bandwidth / 1000:.0f} GB/s is {moved / bandwidth:.1f} us")
-    for antialias in (True, False):
-        compare(luma, chroma, antialias, moved / bandwidth)
+    if "T1" in rows:
+        print(f"T1: {moved / 1e6:.1f} MB at a copy's {bandwidth / 1000:.0f} GB/s is {moved / bandwidth:.1f} us")
+        for antialias in (True, False):
+            compare(luma, chroma, antialias, moved / bandwidth)
+    if "T2" in rows:
+        compare_regions(luma[:1], chroma[:1], bandwidth)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or ["T1", "T2"])

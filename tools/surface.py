@@ -86,7 +86,8 @@ def c_functions(library):
     exported = subprocess.check_output(["nm", "-D", "--defined-only", "-j", library], text=True).split()
     flags = shlex.split(subprocess.check_output(["pkg-config", "--cflags", "gstreamer-1.0"], text=True))
     for header in sorted(ROOT.glob("bindings/c/*.h")):
-        command = ["gcc", "-fsyntax-only", "-aux-info", "/dev/stdout", *flags, "-xc", header]
+        # After an error gcc removes that file, and as root it could remove /dev/stdout.
+        command = ["gcc", "-fsyntax-only", "-aux-info", "/proc/self/fd/1", *flags, "-xc", header]
         prototypes = subprocess.check_output(command, text=True)
         for result, name, arguments in re.findall(r"extern (.*?)(gst_rs_cuda_\w+) (.*);", prototypes):
             if name in exported:

@@ -5,9 +5,11 @@
 //! `start`, `memory`, `pairs`). It writes `speed.md`, `speed.svg` and `pairs.csv` to `$BENCH_OUT`.
 
 mod broadcast;
+mod batches;
 mod chain;
 mod extras;
 mod floors;
+mod frozen;
 mod gpu_time;
 mod measure;
 mod moving;
@@ -56,6 +58,9 @@ fn run(wanted: impl Fn(&str) -> bool) {
     say("");
 
     say(&broadcast::measure(&mut floors, |row| wanted("broadcast") || wanted(row)));
+    if wanted("T1") {
+        say(&batches::measure(&mut floors));
+    }
     if wanted("moving") {
         say(&moving::measure());
     }
@@ -87,6 +92,7 @@ fn main() {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
     match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["start-once", row, contender] => extras::start_once(row, contender),
+        ["tiny-batch"] => batches::tiny(),
         ["moving-cold"] => moving::cold(),
         ["compile", share, shares] => pairs::compile(share.parse().unwrap(), shares.parse().unwrap()),
         words => run(|name| words.is_empty() || words.contains(&name)),

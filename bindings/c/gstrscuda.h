@@ -59,6 +59,38 @@ GstBuffer *gst_rs_cuda_buffer_new_wrapped(const GstContext *context, const GstCa
                                           guint n_planes, gpointer cu_stream, gpointer user_data, GDestroyNotify notify,
                                           GError **error);
 
+/* A rectangle, in pixels. */
+typedef struct {
+  gint x, y, width, height;
+} GstRsCudaRect;
+
+/* A box in a frame. */
+typedef struct {
+  GstRsCudaRect rect;
+  const gchar *label; /* or NULL */
+  gdouble confidence; /* or NaN */
+  guint64 track;
+  gboolean has_track;
+} GstRsCudaRegionOfInterest;
+
+/* One slot of a batch: `source` of its frame, turned by `direction`, fills `picture`. An invalid slot holds zeros. */
+typedef struct {
+  const gchar *pad; /* the sink pad's name, or NULL for a spare slot */
+  gboolean valid;
+  gint direction; /* a GstVideoOrientationMethod */
+  GstClockTime pts, running_time;
+  GstRsCudaRect picture, source;
+  gint region_index;                /* with batch-mode=regions, the box's place among its frame's; else -1 */
+  GstRsCudaRegionOfInterest region; /* that box, as it was clipped */
+  GstSample *frame;                 /* with keep-frames, the frame and its caps; else NULL */
+} GstRsCudaSlot;
+
+/* Each returns how many there are, and stores the first `room` of them, unless the array is NULL. Their strings and
+ * samples belong to the buffer. A frame's regions are its regions of interest and then its GstAnalytics detections,
+ * not clipped. Only a batch from cudatensor has slots. */
+guint gst_rs_cuda_buffer_get_regions(GstBuffer *buffer, GstRsCudaRegionOfInterest *regions, guint room);
+guint gst_rs_cuda_buffer_get_slots(GstBuffer *buffer, GstRsCudaSlot *slots, guint room);
+
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GstRsCudaFrame, gst_rs_cuda_frame_free)
 
 G_END_DECLS

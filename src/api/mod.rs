@@ -4,6 +4,7 @@
 //! Errors are [`gst::StreamError::Format`] for an argument that cannot be taken, and a
 //! [`gst::ResourceError`] for the rest. Every type is `Send` and `Sync`.
 
+mod batch;
 mod c;
 mod context;
 mod copies;
@@ -16,6 +17,7 @@ mod wrap;
 
 use gst::glib;
 
+pub use batch::{Rect, Region, Slot, regions, slots};
 pub use context::Context;
 #[doc(hidden)]
 pub use copies::library_in_use;

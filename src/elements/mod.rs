@@ -19,7 +19,7 @@ use gst::prelude::*;
 
 pub fn register(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
     crate::negotiation::metas::register();
-    tensor::register_meta();
+    crate::negotiation::slots::register();
     names::register(
         plugin,
         vec![

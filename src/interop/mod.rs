@@ -3,6 +3,7 @@
 
 pub mod analytics;
 pub mod external;
+pub mod fields;
 #[cfg(feature = "gl")]
 pub mod gl;
 pub mod ipc;

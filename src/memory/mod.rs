@@ -56,9 +56,15 @@ impl From<gst::glib::BoolError> for Error {
     }
 }
 
+pub const FREEING: &str = "free GPU resources";
+
 /// Hears of what happens to an element's memory in other elements' hands.
 pub trait Observer: Send + Sync {
     fn failed(&self, operation: &str, error: &Error);
+    /// Any thread may free memory, whatever locks it holds.
+    fn failed_to_free(&self, error: Error) {
+        self.failed(FREEING, &error);
+    }
     fn read_by_cpu(&self);
 }
 
@@ -66,7 +72,7 @@ impl dyn Observer + '_ {
     /// Runs `work`, and hears of a failure to free something that it drops.
     pub fn watching<T>(&self, work: impl FnOnce() -> T) -> T {
         let (result, failure) = cuda::cleanup::watching(work);
-        failure.into_iter().for_each(|error| self.failed("free GPU resources", &error.into()));
+        failure.into_iter().for_each(|error| self.failed_to_free(error.into()));
         result
     }
 }

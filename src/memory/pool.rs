@@ -72,15 +72,18 @@ struct Recipe {
     prefix: usize,
     padding: usize,
     exportable: bool,
+    /// There is a limit to how many are made.
+    bounded: bool,
 }
 
 impl Recipe {
     fn new(kind: Kind, config: &gst::BufferPoolConfigRef) -> Result<Recipe> {
-        let Some((Some(caps), size, ..)) = config.params() else {
+        let Some((Some(caps), size, _, most)) = config.params() else {
             return Err(Refusal("the configuration has no caps".into()).into());
         };
-        let exportable = wants_exportable(config)?;
-        let mut recipe = Recipe { info: None, alignment: None, size: size as usize, prefix: 0, padding: 0, exportable };
+        let (exportable, bounded) = (wants_exportable(config)?, most > 0);
+        let mut recipe =
+            Recipe { info: None, alignment: None, size: size as usize, prefix: 0, padding: 0, exportable, bounded };
         if !caps
             .structure(0)
             .is_some_and(|structure| ["video/x-raw", bayer::MEDIA_TYPE].contains(&structure.name().as_str()))
@@ -147,7 +150,7 @@ mod imp {
     #[derive(Default)]
     pub struct Pool {
         pub(super) origin: OnceLock<Origin>,
-        recipe: Mutex<Option<Recipe>>,
+        pub(super) recipe: Mutex<Option<Recipe>>,
     }
 
     #[glib::object_subclass]
@@ -258,6 +261,16 @@ impl Pool {
 
     pub fn is_for(&self, kind: Kind, gpu: &Gpu) -> bool {
         self.imp().origin.get().is_some_and(|origin| origin.kind == kind && origin.gpu.context.is(&gpu.context))
+    }
+
+    /// Whether `buffer` may be held for any time: it is on the device, from a pool of ours that makes more as needed.
+    pub fn can_spare(buffer: &gst::BufferRef) -> bool {
+        // SAFETY: a buffer holds a reference to its pool.
+        let pool: Option<gst::BufferPool> = unsafe { glib::translate::from_glib_none((*buffer.as_ptr()).pool) };
+        pool.and_downcast::<Pool>().is_some_and(|pool| {
+            pool.imp().origin.get().is_some_and(|origin| origin.kind == Kind::Device)
+                && pool.imp().recipe.lock().as_ref().is_some_and(|recipe| !recipe.bounded)
+        })
     }
 
     /// Returns the size of a buffer. `size` counts only for caps that are not video.

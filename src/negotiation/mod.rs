@@ -11,3 +11,4 @@ mod fixate_size;
 pub mod gl;
 pub mod metas;
 pub mod regions;
+pub mod slots;

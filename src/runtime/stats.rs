@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use crate::cuda::{self, Event};
 use crate::kernels::Path;
 use crate::log::CAT;
-use crate::memory::{Error, Observer};
+use crate::memory::{Error, FREEING, Observer};
 
 #[derive(Debug, Clone, Copy)]
 pub enum Counter {
@@ -147,6 +147,18 @@ impl Stats {
     }
 }
 
+fn is_locked(element: &gst::Element) -> bool {
+    // SAFETY: the lock lives as long as the element, and is given back at once.
+    unsafe {
+        let lock = &raw mut (*element.as_ptr()).object.lock;
+        let free = glib::ffi::g_mutex_trylock(lock) != 0;
+        if free {
+            glib::ffi::g_mutex_unlock(lock);
+        }
+        !free
+    }
+}
+
 impl Observer for Stats {
     fn failed(&self, operation: &str, error: &Error) {
         use gst::ResourceError::{Failed, NoSpaceLeft, NotFound};
@@ -160,6 +172,16 @@ impl Observer for Stats {
                 gst::element_error!(element, Failed, ("{text}"))
             }
             Error::Cuda(_) => gst::element_error!(element, NotFound, ("{text}")),
+        }
+    }
+
+    /// GstAggregator drops the buffers that it has queued under its own lock, which posting takes.
+    fn failed_to_free(&self, error: Error) {
+        match self.element.upgrade().filter(|element| element.is::<gst_base::Aggregator>() && is_locked(element)) {
+            Some(element) => element.call_async(move |element| {
+                Stats { element: element.downgrade(), ..Stats::default() }.failed(FREEING, &error)
+            }),
+            None => self.failed(FREEING, &error),
         }
     }
 

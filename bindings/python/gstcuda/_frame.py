@@ -4,8 +4,8 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn
+from dataclasses import dataclass, field
+from typing import NamedTuple, NoReturn
 
 from . import _native
 from ._dlpack import CUDA, DEFAULT_STREAM
@@ -36,22 +36,31 @@ class Region(NamedTuple):
 
 @dataclass(frozen=True)
 class Slot:
-    """One stream's part of a batch: `source` of its frame fills `picture`. An invalid slot holds zeros."""
+    """One part of a batch: `source` of its frame, turned by `direction`, fills `picture`.
 
-    pad: str
+    An invalid slot holds zeros, and a spare one has no pad. With `batch-mode=regions`, `region` is its box.
+    """
+
+    pad: str | None
     valid: bool
     pts: int | None
     running_time: int | None
     picture: Rect | None
     source: Rect | None
+    direction: str = "identity"
+    region: Region | None = None
+    _kept: _native.Kept | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def frame(self) -> Frame | None:
+        """With `keep-frames`, the frame that it was made from."""
+        return Frame(self._kept.open()) if self._kept else None
 
 
-def _slot(fields: dict[str, Any]) -> Slot:
-    def rect(prefix: str) -> Rect | None:
-        return Rect(*(fields[prefix + name] for name in Rect._fields)) if fields["valid"] else None
-
-    times = fields.get("pts"), fields.get("running-time")
-    return Slot(fields["pad"], fields["valid"], *times, rect(""), rect("source-"))
+def _slot(fields: _native._Slot) -> Slot:
+    pad, valid, pts, running_time, picture, source, direction, region, kept = fields
+    inside, shown = (Rect(*picture), Rect(*source)) if valid else (None, None)
+    return Slot(pad, valid, pts, running_time, inside, shown, direction, Region(*region) if region else None, kept)
 
 
 def _stream_owner() -> object:
@@ -155,7 +164,7 @@ class Frame(_Exporter):
 
     @property
     def regions(self) -> tuple[Region, ...]:
-        """The frame's regions of interest."""
+        """The frame's regions of interest, and then its GstAnalytics detections."""
         return tuple(map(Region._make, self._sample.regions))
 
     def dense(self) -> Frame:

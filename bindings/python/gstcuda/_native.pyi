@@ -3,6 +3,9 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 _Region: TypeAlias = tuple[float, float, float, float, str | None, float | None, int | None]
+_Slot: TypeAlias = tuple[
+    str | None, bool, int | None, int | None, list[int], list[int], str, _Region | None, Kept | None
+]
 
 class Error(RuntimeError):
     source: str | None
@@ -22,11 +25,14 @@ class Sample:
     pts: int | None
     planes: list[View]
     whole: View | None
-    slots: list[dict[str, Any]]
+    slots: list[_Slot]
     regions: list[_Region]
     def dense(self) -> Sample: ...
     @staticmethod
     def from_boxed(boxed: object) -> Sample: ...
+
+class Kept:
+    def open(self) -> Sample: ...
 
 class Pipeline:
     device: int

@@ -13,6 +13,7 @@ mod property;
 mod region;
 mod running;
 mod sample;
+mod slot;
 mod source;
 
 use gst::glib;

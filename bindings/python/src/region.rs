@@ -1,7 +1,12 @@
 // SPDX-License-Identifier: MPL-2.0
-//! Boxes, which a buffer carries as region-of-interest metas.
+//! Boxes, which are pushed as region-of-interest metas.
 
+use std::ops::ControlFlow;
+
+use gst::buffer::BufferMetaForeachAction;
+use gst::prelude::*;
 use gst_video::{VideoInfo, VideoRegionOfInterestMeta};
+use gstrscuda::api;
 use pyo3::PyResult;
 
 use crate::invalid;
@@ -12,16 +17,8 @@ const DETECTION: &str = "detection";
 /// The fields of `gstcuda.Region`: x, y, width, height, label, confidence and track.
 pub type Region<T> = (T, T, T, T, Option<String>, Option<f64>, Option<u64>);
 
-pub fn read(buffer: &gst::BufferRef) -> Vec<Region<u32>> {
-    let region = |meta: gst::MetaRef<VideoRegionOfInterestMeta>| {
-        let ((x, y, width, height), detection) = (meta.rect(), meta.param(DETECTION));
-        // SAFETY: the meta is alive. C may leave the type at 0, which `roi_type` cannot read.
-        let has_type = unsafe { (*meta.as_ptr()).roi_type } != 0;
-        let label = has_type.then(|| meta.roi_type().to_owned()).filter(|label| !label.is_empty());
-        let confidence = detection.and_then(|fields| fields.get("confidence").ok());
-        (x, y, width, height, label, confidence, detection.and_then(|fields| fields.get("track").ok()))
-    };
-    buffer.iter_meta().map(region).collect()
+pub fn fields(api::Region { rect, label, confidence, track, .. }: api::Region) -> Region<i32> {
+    (rect.x, rect.y, rect.width, rect.height, label.map(ToString::to_string), confidence, track)
 }
 
 /// The start and the length of the pixels that a span touches, of `limit`.
@@ -33,9 +30,11 @@ fn covered(start: f64, length: f64, limit: u32) -> Option<(u32, u32)> {
 /// Replaces the buffer's regions. Each is clipped to the frame, and one that is outside it is left out.
 pub fn write(buffer: &mut gst::BufferRef, caps: &gst::CapsRef, regions: &[Region<f64>]) -> PyResult<()> {
     let info = VideoInfo::from_caps(caps).map_err(|_| invalid(format!("only video has regions, not {caps}")))?;
-    while let Some(meta) = buffer.meta_mut::<VideoRegionOfInterestMeta>() {
-        meta.remove().map_err(invalid)?;
-    }
+    buffer.foreach_meta_mut(|meta| {
+        let has_boxes =
+            meta.api() == VideoRegionOfInterestMeta::meta_api() || meta.api().name() == "GstAnalyticsRelationMetaAPI";
+        ControlFlow::Continue(if has_boxes { BufferMetaForeachAction::Remove } else { BufferMetaForeachAction::Keep })
+    });
     for (index, &(x, y, width, height, ref label, confidence, track)) in regions.iter().enumerate() {
         if !(x + y + width + height).is_finite() || width < 0.0 || height < 0.0 {
             return Err(invalid(format!("region {index} is no box: it is {width} by {height}, at ({x}, {y})")));
@@ -46,9 +45,11 @@ pub fn write(buffer: &mut gst::BufferRef, caps: &gst::CapsRef, regions: &[Region
         }
         if let Some(((x, width), (y, height))) = covered(x, width, info.width()).zip(covered(y, height, info.height()))
         {
-            let detection = gst::Structure::builder(DETECTION).field_if_some("confidence", confidence);
-            VideoRegionOfInterestMeta::add(buffer, label, (x, y, width, height))
-                .add_param(detection.field_if_some("track", track).build());
+            let mut meta = VideoRegionOfInterestMeta::add(buffer, label, (x, y, width, height));
+            if confidence.is_some() || track.is_some() {
+                let detection = gst::Structure::builder(DETECTION).field_if_some("confidence", confidence);
+                meta.add_param(detection.field_if_some("track", track).build());
+            }
         }
     }
     Ok(())

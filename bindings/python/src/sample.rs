@@ -4,20 +4,18 @@
 use std::sync::Arc;
 
 use gst::glib::translate::{IntoGlib, from_glib_none};
-use gst::meta::{CustomMeta, MetaTransformCopy, tags};
+use gst::meta::{MetaTransformCopy, tags};
 use gst::prelude::*;
-use gstrscuda::api::DeviceCopy;
+use gstrscuda::api::{self, DeviceCopy};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
 
 use crate::array::{self, Array};
 use crate::dlpack::{self, DEFAULT_STREAM};
 use crate::fork::{self, ProcessLocal};
 use crate::plugin::{self, Frame};
-use crate::property::to_dict;
 use crate::region::{self, Region};
-use crate::{invalid, raised};
+use crate::{invalid, raised, slot};
 
 /// A consumer's use of a frame. The memory's next writer waits for what it has queued by its end.
 pub struct Loan {
@@ -221,16 +219,12 @@ impl Sample {
     }
 
     #[getter]
-    fn regions(&self) -> Vec<Region<u32>> {
-        region::read(&self.0.buffer)
+    fn regions(&self) -> Vec<Region<i32>> {
+        api::regions(&self.0.buffer).into_iter().map(region::fields).collect()
     }
 
     #[getter]
-    fn slots<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
-        let meta = CustomMeta::from_buffer(&self.0.buffer, "GstRsCudaBatchMeta").ok();
-        let slots = meta.as_ref().and_then(|meta| meta.structure().get::<gst::ArrayRef>("slots").ok());
-        let slots =
-            slots.iter().flat_map(|slots| slots.iter()).filter_map(|slot| slot.get::<&gst::StructureRef>().ok());
-        slots.map(|slot| to_dict(py, slot)).collect()
+    fn slots(&self) -> Vec<slot::Fields<'_>> {
+        api::slots(&self.0.buffer).into_iter().map(slot::fields).collect()
     }
 }

@@ -3,6 +3,7 @@
 //!
 //! Every pointer is null or what the header says it is: that is the invariant of each `unsafe` here.
 
+mod batch;
 mod context;
 mod external;
 mod frame;

@@ -22,6 +22,11 @@ pub trait DeviceAggregator: AggregatorImpl {
     /// Drops that state.
     fn end(&self);
 
+    /// Answers downstream's queries, but for the context.
+    fn answer(&self, query: &mut gst::QueryRef) -> bool {
+        self.parent_src_query(query)
+    }
+
     /// For `constructed`. The base class decides when its inputs' flushes add up to one of the output.
     fn follow_flushes(&self) {
         let flush = self.device().flush.clone();
@@ -59,7 +64,7 @@ macro_rules! methods {
         }
 
         fn src_query(&self, query: &mut gst::QueryRef) -> bool {
-            self.device().answer(self.obj().upcast_ref(), query) || self.parent_src_query(query)
+            self.device().answer(self.obj().upcast_ref(), query) || self.answer(query)
         }
 
         fn propose_allocation(

@@ -1,138 +1,139 @@
 // SPDX-License-Identifier: MPL-2.0
-//! Fills a batch's slots, and says what each one holds.
+//! One batch, while its slots are filled.
 
-use std::collections::HashMap;
+use gst::ClockTime;
 
-use gst::glib::gstr;
-use gst::meta::CustomMeta;
-use gst::prelude::*;
-use gst_base::AggregatorPad;
-
-use super::settings::Settings;
-use crate::memory::{Frame, Kind, Result};
-use crate::negotiation::allocation::DownstreamAllocation;
-use crate::negotiation::metas;
+use super::stream::{Input, Taken};
+use crate::memory::{Frame, Result};
+use crate::negotiation::regions::Region;
+use crate::negotiation::slots::{self, Content, Templates};
 use crate::runtime::{Counter, OutputPool, Queue};
-use crate::video::job::geometry::Placement;
-use crate::video::job::{Fields, Job, Options};
-use crate::video::media::layout::Shape;
-use crate::video::media::tensor::Tensor;
+use crate::video::job::geometry::{Orientation, Placement};
+use crate::video::job::{Job, Options};
+use crate::video::media::layout::{Layout, Plane};
 use crate::video::media::{Picture, Rect};
 
-const META: &str = "GstRsCudaBatchMeta";
-
-pub fn register_meta() {
-    if !CustomMeta::is_registered(META) {
-        CustomMeta::register(META, &[]);
-    }
+/// What a valid slot is to show.
+#[derive(Clone, Copy)]
+pub struct Cut<'a> {
+    pub input: &'a Input,
+    pub running_time: Option<ClockTime>,
+    /// The input's place among the frames on the device.
+    pub frame: usize,
+    pub crop: Rect,
+    pub orientation: Orientation,
+    pub region: Option<(usize, &'a Region)>,
 }
 
-/// What one pad brings to a batch.
-pub struct Slot {
-    pub pad: AggregatorPad,
-    pub frame: Option<gst::Buffer>,
-    pub running_time: Option<gst::ClockTime>,
+/// One slot: its pad's templates, and what it shows if it is valid.
+pub type Slot<'a> = (&'a Templates, Option<Cut<'a>>);
+
+/// How slots are drawn.
+pub struct Painter<'a> {
+    pub queue: &'a mut Queue,
+    pub options: &'a Options,
+    pub target: &'a Picture,
 }
 
-impl Slot {
-    fn describe(&self, placement: Option<Placement>) -> gst::glib::SendValue {
-        let mut fields = gst::Structure::new_empty_from_static(gstr!("slot"));
-        fields.set_with_static(gstr!("pad"), self.pad.name());
-        fields.set_with_static(gstr!("valid"), placement.is_some());
-        if let Some((frame, placement)) = self.frame.as_ref().zip(placement) {
-            fields.set_with_static(gstr!("pts"), frame.pts());
-            fields.set_with_static(gstr!("running-time"), self.running_time);
-            metas::describe(&placement, &mut fields);
-        }
-        gst::glib::SendValue::from_owned(fields)
-    }
+pub struct Batch {
+    buffer: gst::Buffer,
+    frame: Frame,
+    size: usize,
+    slots: Vec<gst::Structure>,
+    valid: usize,
+    /// That of its oldest frame.
+    pub running_time: Option<ClockTime>,
+    pub duration: Option<ClockTime>,
 }
 
-/// The negotiated batch, and its pool.
-struct Output {
-    tensor: Tensor,
-    pool: OutputPool,
-}
-
-/// Belongs to the streaming thread.
-pub struct Batcher {
-    pub queue: Queue,
-    pub settings: Settings,
-    target: Picture,
-    inputs: HashMap<AggregatorPad, (Shape, Picture)>,
-    output: Option<Output>,
-}
-
-impl Batcher {
-    pub fn new(queue: Queue, settings: Settings) -> Result<Self> {
-        Ok(Batcher { queue, target: settings.picture()?, settings, inputs: HashMap::new(), output: None })
+impl Batch {
+    pub fn new(queue: &Queue, pool: &OutputPool, size: usize) -> Result<Self> {
+        let (buffer, frame) = pool.acquire(queue)?;
+        Ok(Batch { buffer, frame, size, slots: Vec::with_capacity(size), valid: 0, running_time: None, duration: None })
     }
 
-    pub fn set_input(&mut self, pad: &AggregatorPad, caps: &gst::CapsRef) -> Result<()> {
-        let shape = Shape::from_caps(caps)?;
-        let picture = Picture::from_caps(caps, &shape.info)?;
-        self.inputs.retain(|known, _| known.parent().is_some());
-        self.inputs.insert(pad.clone(), (shape, picture));
-        Ok(())
+    pub fn is_full(&self) -> bool {
+        self.slots.len() == self.size
     }
 
-    pub fn set_output(&mut self, tensor: Tensor, caps: &gst::Caps, downstream: &DownstreamAllocation) -> Result<()> {
-        self.output = None;
-        self.inputs.retain(|known, _| known.parent().is_some());
-        let pool = OutputPool::new(&self.queue, downstream, Kind::Device, caps)?;
-        self.output = Some(Output { tensor, pool });
-        Ok(())
+    /// Takes the times of a buffer that comes after those that it has, or else that is beside them.
+    pub fn cover(&mut self, taken: &Taken, after: bool) {
+        self.running_time = self.running_time.into_iter().chain(taken.running_time).min();
+        let durations = self.duration.into_iter().chain(taken.duration);
+        self.duration = if after { durations.reduce(ClockTime::saturating_add) } else { durations.min() };
     }
 
-    /// Whether the output was negotiated for this many slots.
-    pub fn holds(&self, slots: usize) -> bool {
-        self.output.as_ref().is_some_and(|output| output.tensor.size() as usize == slots * self.settings.slot_bytes())
+    /// So many slots from the next one on, as a batch of their own. So a job is the same wherever it starts.
+    fn next_slots(&self, count: usize) -> Frame {
+        let (whole, surface) = (self.frame.planes()[0], &self.frame.surfaces()[0]);
+        let bytes = whole.row_bytes / self.size;
+        let offset = whole.offset - surface.address as usize + self.slots.len() * bytes;
+        let plane = Plane { offset, row_bytes: count * bytes, ..whole };
+        Frame::in_surface(surface, &Layout { planes: [plane].into_iter().collect() })
     }
 
-    /// Queues zeros for each run of slots that have no frame.
-    fn clear_empty(&mut self, slots: &[Slot], batch: &Frame) -> Result<()> {
-        let mut address = batch.planes()[0].offset as u64;
-        for run in slots.chunk_by(|a, b| a.frame.is_some() == b.frame.is_some()) {
-            let size = run.len() * self.settings.slot_bytes();
-            if run[0].frame.is_none() {
-                // SAFETY: the slots lie in the batch, and the work is submitted on its surface.
-                self.queue.submit([], [batch], |stream| Ok(unsafe { stream.clear(address, size) }?))?;
+    fn clear(&self, queue: &mut Queue, slots: std::ops::Range<usize>) -> Result<()> {
+        let Plane { offset, row_bytes, .. } = self.frame.planes()[0];
+        let bytes = row_bytes / self.size;
+        let address = (offset + slots.start * bytes) as u64;
+        // SAFETY: the slots lie in the batch, and the work is submitted on its surface.
+        queue.submit([], [&self.frame], |stream| Ok(unsafe { stream.clear(address, slots.len() * bytes) }?))
+    }
+
+    /// Fills the next slots, for which there is room, with one job. The cuts are in the order of their `frames`.
+    pub fn fill(&mut self, painter: &mut Painter, slots: &[Slot], frames: &[Frame]) -> Result<()> {
+        let Painter { queue, options, target } = painter;
+        assert!(self.slots.len() + slots.len() <= self.size);
+        let (mut at, part) = (self.slots.len(), self.next_slots(slots.len()));
+        for run in slots.chunk_by(|a, b| a.1.is_some() == b.1.is_some()) {
+            if run[0].1.is_none() {
+                self.clear(queue, at..at + run.len())?;
             }
-            address += size as u64;
+            at += run.len();
         }
-        Ok(())
-    }
-
-    pub fn make(&mut self, slots: &[Slot], options: &Options) -> Result<gst::Buffer> {
-        let output = self.output.as_ref().filter(|_| self.holds(slots.len())).ok_or(gst::FlowError::NotNegotiated)?;
-        let (mut buffer, batch) = output.pool.acquire(&self.queue)?;
-        let (mut frames, mut layers, mut described) = (Vec::new(), Vec::new(), Vec::new());
-        for (index, slot) in slots.iter().enumerate() {
-            let Some(input) = &slot.frame else {
-                described.push(slot.describe(None));
+        let mut used = slots.iter().filter_map(|(_, cut)| Some(cut.as_ref()?.frame));
+        let first = used.next().unwrap_or(0);
+        let (last, mut layers) = (used.next_back().unwrap_or(first), Vec::with_capacity(slots.len()));
+        for (index, (templates, cut)) in slots.iter().enumerate() {
+            let &Some(Cut { input, running_time, frame, crop, orientation, region }) = cut else {
+                self.slots.push(templates.invalid());
                 continue;
             };
-            let (shape, picture) = self.inputs.get(&slot.pad).ok_or(gst::FlowError::NotNegotiated)?;
-            let located = shape.locate(input)?;
-            let picture = picture.in_buffer(input, shape.info.interlace_mode(), located.size);
-            let fields = if picture.interlaced { Fields::Woven } else { Fields::Progressive };
-            let crop = located.crop.unwrap_or(Rect::whole(located.size));
-            let mut layer = options.layer(frames.len(), &picture, crop, fields, &self.target);
+            let mut layer =
+                Options { orientation, ..**options }.layer(frame - first, &input.picture, crop, input.fields, target);
             layer.slot = index as u32;
-            described.push(slot.describe(layer.placement()));
+            let placement = Placement { crop, picture: layer.area, orientation };
+            let content =
+                Content { pts: input.buffer.pts(), running_time, placement, region, frame: input.kept.as_ref() };
+            self.slots.push(templates.valid(&content));
             layers.push(layer);
-            frames.push(self.queue.on_device(input, &located.layout)?);
         }
-        self.clear_empty(slots, &batch)?;
-        if !frames.is_empty() {
-            let job = Job { slots: Some(slots.len() as u32), ..options.job(&self.target, layers) };
-            self.queue.draw(&job, &frames, &batch)?;
+        if layers.is_empty() {
+            return Ok(());
         }
-        self.queue.stats.add(Counter::Frames, frames.len() as u64);
+        self.valid += layers.len();
+        queue.draw(
+            &Job { slots: Some(slots.len() as u32), ..options.job(target, layers) },
+            &frames[first..=last],
+            &part,
+        )
+    }
+
+    /// Makes the slots that are left invalid. The buffer lacks only its timestamp.
+    pub fn finish(mut self, queue: &mut Queue, spare: &Templates) -> Result<gst::Buffer> {
+        if !self.is_full() {
+            self.clear(queue, self.slots.len()..self.size)?;
+            self.slots.resize_with(self.size, || spare.invalid());
+        }
+        queue.stats.add(Counter::Frames, self.valid as u64);
         // Recorded later, the batch's fence would cover the next batches too.
-        self.queue.stream.fence().settle(true)?;
-        let mut meta = CustomMeta::add(buffer.make_mut(), META)?;
-        meta.mut_structure().set_with_static(gstr!("slots"), gst::Array::from_values(described));
-        Ok(buffer)
+        queue.stream.fence().settle(true)?;
+        let buffer = self.buffer.make_mut();
+        slots::attach(buffer, self.slots)?;
+        buffer.set_duration(self.duration);
+        if self.valid == 0 {
+            buffer.set_flags(gst::BufferFlags::GAP);
+        }
+        Ok(self.buffer)
     }
 }

@@ -1,94 +1,92 @@
 // SPDX-License-Identifier: MPL-2.0
 
-use gst::glib;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use gst::glib::{self, ParamSpec, ParamSpecBoolean, ParamSpecEnum, ParamSpecUInt64};
 use gst::prelude::*;
 use gst::subclass::prelude::*;
 use gst_base::AggregatorPad;
 use gst_base::prelude::*;
 use gst_base::subclass::prelude::*;
+use gst_video::VideoOrientationMethod;
 use parking_lot::Mutex;
 
-use super::batch::{Batcher, Slot};
-use super::settings::Settings;
+use super::batcher::Batcher;
+use super::latency::Latency;
+use super::settings::{Controls, Settings};
 use super::timing;
 use crate::elements::base::aggregator::{self, DeviceAggregator};
 use crate::elements::base::{metadata, options, pad_templates, properties};
+use crate::log::CAT;
 use crate::memory::{self, Observer};
-use crate::negotiation::allocation::DownstreamAllocation;
 use crate::negotiation::caps::{self, Memory};
 use crate::runtime::{DeviceBinding, Queue};
-use crate::video::job::Options;
 use crate::video::media::tensor;
-use crate::video::refuse;
 
 #[derive(Default)]
 pub struct Tensor {
     device: DeviceBinding,
     settings: Mutex<Settings>,
-    options: Mutex<Options>,
+    controls: Mutex<Controls>,
+    latency: Arc<Mutex<Latency>>,
+    pads_changed: AtomicBool,
+    /// Held while a batch is pushed, so only the streaming thread may take it while that runs.
     batcher: Mutex<Option<Batcher>>,
+}
+
+fn own_properties() -> Vec<ParamSpec> {
+    vec![
+        ParamSpecBoolean::builder("keep-frames")
+            .nick("Keep frames")
+            .blurb("Keep each slot's source frame with the batch. One from a pool of fixed size is copied")
+            .mutable_playing()
+            .build(),
+        ParamSpecUInt64::builder("batch-timeout")
+            .nick("Batch timeout")
+            .blurb(
+                "The nanoseconds that a live frame may wait for the rest of its batch. -1 goes by the sources' latency",
+            )
+            .default_value(u64::MAX)
+            .mutable_playing()
+            .controllable()
+            .build(),
+        ParamSpecEnum::builder_with_default("video-direction", VideoOrientationMethod::Identity)
+            .nick("Video direction")
+            .blurb("How to turn or flip the frames. auto follows each stream's orientation tag")
+            .mutable_playing()
+            .build(),
+    ]
 }
 
 impl Tensor {
     fn with_batcher<T>(&self, work: impl FnOnce(&mut Batcher) -> memory::Result<T>) -> memory::Result<T> {
-        work(self.batcher.lock().as_mut().ok_or(gst::FlowError::Flushing)?)
+        let mut batcher = self.batcher.lock();
+        let batcher = batcher.as_mut().ok_or(gst::FlowError::Flushing)?;
+        if self.pads_changed.swap(false, Ordering::AcqRel) {
+            batcher.list_pads(self.obj().upcast_ref());
+        }
+        work(batcher)
     }
 
-    /// Agrees on a batch of `slots` with downstream. The properties leave nothing to choose.
-    fn configure(&self, slots: usize) -> memory::Result<()> {
+    fn set_timeout(&self, timeout: Option<gst::ClockTime>) {
+        let before = std::mem::replace(&mut self.latency.lock().timeout, timeout);
+        if before != timeout && self.latency.lock().live {
+            // The base class asks its sources again, and starts its wait anew.
+            self.obj().src_pad().query(&mut gst::query::Latency::new());
+            self.post_message(gst::message::Latency::builder().src(&*self.obj()).build());
+        }
+    }
+
+    fn follow_controllers(&self) {
         let object = self.obj();
-        let tensor = self.with_batcher(|batcher| batcher.settings.tensor(slots))?;
-        let (pad, caps) = (object.src_pad(), tensor.caps(Memory::Cuda.feature()));
-        let wanted = pad.peer_query_caps(None);
-        if !wanted.can_intersect(&caps) {
-            refuse!("the batch is {caps}, but downstream takes {wanted}");
+        if object.has_active_control_bindings()
+            && let Ok(segment) = object.src_pad().segment().downcast::<gst::ClockTime>()
+            && let Some(time) = segment.to_stream_time(segment.position())
+        {
+            // A control source with no value for this time leaves its property as it is.
+            let _ = object.sync_values(time);
         }
-        object.set_src_caps(&caps);
-        if pad.current_caps().as_ref() != Some(&caps) {
-            // A flushing pad drops its caps event.
-            pad.mark_reconfigure();
-            return Err(gst::FlowError::Flushing.into());
-        }
-        let mut query = gst::query::Allocation::new(Some(&caps), true);
-        pad.peer_query(&mut query);
-        self.with_batcher(|batcher| batcher.set_output(tensor, &caps, &DownstreamAllocation::read(&query)))
-    }
-
-    fn next_batch(&self, timeout: bool) -> memory::Result<gst::Buffer> {
-        let pads = timing::sorted_pads(self.obj().upcast_ref());
-        let (waiting, empty): (Vec<_>, Vec<_>) = pads.iter().partition(|pad| pad.peek_buffer().is_some());
-        let complete = empty.iter().all(|pad| pad.is_eos());
-        if waiting.is_empty() && complete && !pads.is_empty() {
-            self.with_batcher(|batcher| batcher.queue.drain())?;
-            return Err(gst::FlowError::Eos.into());
-        }
-        if waiting.is_empty() || !(complete || timeout) {
-            return Err(gst_base::AGGREGATOR_FLOW_NEED_DATA.into());
-        }
-        if !self.with_batcher(|batcher| Ok(batcher.holds(pads.len())))? {
-            self.configure(pads.len())?;
-        }
-
-        self.obj().selected_samples(None, None, None, None);
-        let take = |pad: AggregatorPad| {
-            let buffer = pad.pop_buffer();
-            let running_time = buffer.as_ref().and_then(|buffer| timing::running_time(&pad, buffer));
-            // The base class turns a gap event into an empty buffer.
-            let frame = buffer.filter(|buffer| buffer.size() > 0 || !buffer.flags().contains(gst::BufferFlags::GAP));
-            Slot { pad, frame, running_time }
-        };
-        let (slots, options): (Vec<Slot>, _) = (pads.into_iter().map(take).collect(), *self.options.lock());
-        let mut batch = self.with_batcher(|batcher| batcher.make(&slots, &options))?;
-        timing::stamp(
-            self.obj().upcast_ref(),
-            batch.make_mut(),
-            slots.iter().filter_map(|slot| slot.running_time).min(),
-        );
-        batch.make_mut().set_duration(slots.iter().filter_map(|slot| slot.frame.as_ref()?.duration()).min());
-        if slots.iter().all(|slot| slot.frame.is_none()) {
-            batch.make_mut().set_flags(gst::BufferFlags::GAP);
-        }
-        Ok(batch)
     }
 }
 
@@ -103,21 +101,42 @@ impl ObjectImpl for Tensor {
     fn constructed(&self) {
         self.parent_constructed();
         self.follow_flushes();
+        self.obj().connect_pad_added(|element, pad| {
+            Latency::watch(&element.imp().latency, pad);
+            element.imp().pads_changed.store(true, Ordering::Release);
+        });
+        self.obj().connect_pad_removed(|element, _| element.imp().pads_changed.store(true, Ordering::Release));
     }
 
-    properties!([Settings::properties(), options::scaling(), DeviceBinding::properties()].concat());
+    properties!([Settings::properties(), own_properties(), options::scaling(), DeviceBinding::properties()].concat());
 
-    fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
-        if options::get(&Options::default(), spec).is_some() {
-            options::set(&mut self.options.lock(), spec, value);
-        } else if !self.settings.lock().set(spec, value) {
-            self.device.set_property(value, spec);
+    fn set_property(&self, _: usize, value: &glib::Value, spec: &ParamSpec) {
+        match spec.name() {
+            "keep-frames" => self.controls.lock().keep_frames = value.get().unwrap_or_default(),
+            "batch-timeout" => self.set_timeout(value.get().unwrap_or_default()),
+            "video-direction" => match value.get() {
+                Ok(VideoOrientationMethod::Custom) | Err(_) => gst::warning!(CAT, imp = self, "custom is no direction"),
+                Ok(direction) => self.controls.lock().direction = direction,
+            },
+            _ if options::get(&Default::default(), spec).is_some() => {
+                options::set(&mut self.controls.lock().options, spec, value)
+            }
+            _ if self.settings.lock().set(spec, value) => (),
+            _ => self.device.set_property(value, spec),
         }
     }
 
-    fn property(&self, _: usize, spec: &glib::ParamSpec) -> glib::Value {
-        let option = options::get(&self.options.lock(), spec);
-        option.or_else(|| self.settings.lock().get(spec)).unwrap_or_else(|| self.device.property(spec))
+    fn property(&self, _: usize, spec: &ParamSpec) -> glib::Value {
+        let controls = *self.controls.lock();
+        match spec.name() {
+            "keep-frames" => controls.keep_frames.into(),
+            "batch-timeout" => self.latency.lock().timeout.to_value(),
+            "video-direction" => controls.direction.into(),
+            _ => {
+                let own = options::get(&controls.options, spec).or_else(|| self.settings.lock().get(spec));
+                own.unwrap_or_else(|| self.device.property(spec))
+            }
+        }
     }
 }
 
@@ -127,7 +146,7 @@ impl ElementImpl for Tensor {
     metadata!(
         "CUDA tensor batcher",
         "Filter/Converter/Video/Tensor/Hardware",
-        "Converts, scales and normalises a frame of each stream into one batch tensor in CUDA memory"
+        "Converts, scales and normalises streams, regions or consecutive frames into one batch tensor in CUDA memory"
     );
 
     pad_templates!({
@@ -153,6 +172,8 @@ impl DeviceAggregator for Tensor {
     fn begin(&self, queue: Queue) -> memory::Result<()> {
         let settings = self.settings.lock().clone();
         *self.batcher.lock() = Some(Batcher::new(queue, settings)?);
+        self.pads_changed.store(true, Ordering::Release);
+        self.latency.lock().live = false;
         Ok(())
     }
 
@@ -160,14 +181,24 @@ impl DeviceAggregator for Tensor {
         let batcher = self.batcher.lock().take();
         drop(batcher);
     }
+
+    fn answer(&self, query: &mut gst::QueryRef) -> bool {
+        match query.view_mut() {
+            gst::QueryViewMut::Latency(query) => {
+                Latency::answer(&self.latency, query, |query| self.parent_src_query(query))
+            }
+            _ => self.parent_src_query(query),
+        }
+    }
 }
 
 impl AggregatorImpl for Tensor {
     aggregator::methods!();
 
     fn sink_event(&self, pad: &AggregatorPad, event: gst::Event) -> bool {
-        if let gst::EventView::Caps(caps) = event.view()
-            && let Err(error) = self.with_batcher(|batcher| batcher.set_input(pad, caps.caps()))
+        use gst::EventType::{Caps, StreamStart, Tag};
+        if matches!(event.type_(), Caps | StreamStart | Tag)
+            && let Err(error) = self.with_batcher(|batcher| batcher.follow(pad, &event))
         {
             self.device.stats.failed(&format!("accept the caps of {}", pad.name()), &error);
             return false;
@@ -176,12 +207,13 @@ impl AggregatorImpl for Tensor {
     }
 
     fn negotiate(&self) -> bool {
-        let slots = usize::from(self.obj().num_sink_pads()).max(1);
-        self.configure(slots).inspect_err(|error| self.device.stats.failed("negotiate", error)).is_ok()
+        let negotiated = self.with_batcher(|batcher| batcher.negotiate(self.obj().upcast_ref()));
+        negotiated.inspect_err(|error| self.device.stats.failed("negotiate", error)).is_ok()
     }
 
-    /// A batch that was under way when a seek began has left its time in the new segment.
+    /// The streaming thread has stopped. A batch that was under way when a seek began has left its time in the new segment.
     fn flush(&self) -> Result<gst::FlowSuccess, gst::FlowError> {
+        self.batcher.lock().iter_mut().for_each(Batcher::flush);
         self.obj().set_position(gst::ClockTime::NONE);
         self.parent_flush()
     }
@@ -190,12 +222,17 @@ impl AggregatorImpl for Tensor {
         (!timing::is_clipped(pad, &buffer)).then_some(buffer)
     }
 
+    /// Asked each time that a buffer comes, live or not.
     fn next_time(&self) -> Option<gst::ClockTime> {
-        timing::next_due(&timing::sorted_pads(self.obj().upcast_ref()))
+        let latency = Some(*self.latency.lock()).filter(|latency| latency.live)?;
+        self.with_batcher(|batcher| Ok(batcher.deadline(self.obj().current_running_time(), &latency))).ok()?
     }
 
     fn aggregate(&self, timeout: bool) -> Result<gst::FlowSuccess, gst::FlowError> {
-        let batch = self.next_batch(timeout).map_err(|error| self.device.stats.fail("make a batch", &error))?;
-        self.finish_buffer(batch)
+        self.follow_controllers();
+        let (object, controls, latency) = (self.obj(), *self.controls.lock(), *self.latency.lock());
+        let live = (latency.live && object.latency().is_some()).then_some(&latency);
+        let pushed = self.with_batcher(|batcher| batcher.aggregate(object.upcast_ref(), &controls, live, timeout));
+        pushed.map(|()| gst::FlowSuccess::Ok).map_err(|error| self.device.stats.fail("make a batch", &error))
     }
 }

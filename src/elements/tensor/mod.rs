@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MPL-2.0
-//! `cudatensor`: a frame from each of N streams, as one normalised batch.
+//! `cudatensor`: a frame from each of N streams, their boxes, or consecutive frames, as one normalised batch.
 //!
 //! ```text
 //! gst-launch-1.0 cudatensor name=batch width=224 height=224 data-type=float16 ! fakesink \
@@ -7,11 +7,14 @@
 //! ```
 
 mod batch;
+mod batcher;
 mod imp;
+mod keep;
+mod latency;
+mod live;
 mod settings;
+mod stream;
 mod timing;
-
-pub use batch::register_meta;
 
 gst::glib::wrapper! {
     pub struct Tensor(ObjectSubclass<imp::Tensor>) @extends gst_base::Aggregator, gst::Element, gst::Object;

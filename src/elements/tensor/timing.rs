@@ -16,9 +16,10 @@ pub fn running_time(pad: &AggregatorPad, buffer: &gst::BufferRef) -> Option<gst:
     segment.to_running_time(buffer.pts()?.max(segment.start().unwrap_or_default()))
 }
 
-/// The running time of the oldest frame that waits. One without a timestamp is due at once.
-pub fn next_due(pads: &[AggregatorPad]) -> Option<gst::ClockTime> {
-    pads.iter().filter_map(|pad| Some(running_time(pad, &*pad.peek_buffer()?).unwrap_or_default())).min()
+/// From one frame to the next, if the caps say.
+pub fn period(caps: &gst::CapsRef) -> Option<gst::ClockTime> {
+    let rate = caps.structure(0)?.get::<gst::Fraction>("framerate").ok().filter(|rate| rate.numer() > 0)?;
+    gst::ClockTime::SECOND.mul_div_floor(rate.denom() as u64, rate.numer() as u64)
 }
 
 /// Stamps a batch whose oldest frame has `running_time`. A late frame does not take time back.

@@ -37,6 +37,8 @@ pub struct Axis {
     pub from: Grid,
     pub to: Grid,
     pub fields: bool,
+    /// The rows of this parity make the whole picture.
+    pub only_field: Option<usize>,
 }
 
 impl Axis {
@@ -59,6 +61,7 @@ impl Axis {
 
     fn taps(&self, sample: usize, options: &Options) -> Vec<(usize, f64)> {
         let (period, parity) = if self.fields { (2, sample % 2) } else { (1, 0) };
+        let (period, parity) = self.only_field.map_or((period, parity), |parity| (2, parity));
         let in_field = |index: f64| (index - parity as f64) / period as f64;
         let first = in_field(f64::from(self.crop.start / self.from.pixels)).ceil();
         let last = in_field(f64::from((self.crop.end - 1) / self.from.pixels)).floor();
@@ -66,6 +69,7 @@ impl Axis {
         let centre = in_field(self.position(sample));
 
         let step = self.scale() * f64::from(self.to.pixels) / f64::from(self.from.pixels);
+        let step = if self.only_field.is_some() { step / 2.0 } else { step };
         let (method, width) = match (self.is_scaled(), options.antialias) {
             (false, _) => ("area", step.max(1.0)),
             (true, true) => (&*options.method, step),

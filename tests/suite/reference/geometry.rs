@@ -41,6 +41,7 @@ pub struct Geometry {
     pub picture: Rect,
     pub direction: String,
     pub interlaced: bool,
+    pub only_field: Option<usize>,
 }
 
 /// Whether the output's x runs along the source's y, and whether its x and its y run backwards.
@@ -64,15 +65,16 @@ impl Geometry {
             crop,
             picture: Rect::whole(to),
             direction: options.direction.clone(),
-            interlaced: from.is_interlaced() && crop.height >= 4,
+            interlaced: from.is_interlaced() && crop.height >= 4 && options.only_field.is_none(),
+            only_field: options.only_field.filter(|_| from.is_interlaced() && crop.height >= 4),
         };
         if options.add_borders {
-            geometry.picture = geometry.fit(from, to);
+            geometry.picture = geometry.fit(from, to, from.is_interlaced() && options.only_field.is_none());
         }
         geometry
     }
 
-    fn fit(&self, from: &VideoInfo, to: &VideoInfo) -> Rect {
+    fn fit(&self, from: &VideoInfo, to: &VideoInfo, woven: bool) -> Rect {
         let par = |info: &VideoInfo| (info.par().numer() as u64, info.par().denom() as u64);
         let mut across = u64::from(self.crop.width) * par(from).0;
         let mut down = u64::from(self.crop.height) * par(from).1;
@@ -83,7 +85,7 @@ impl Geometry {
 
         let format = to.format_info();
         let shifts = [format.w_sub(), format.h_sub()].map(|shifts| shifts.get(1).copied().unwrap_or(0));
-        let group = [1 << shifts[0], 1 << (shifts[1] + u32::from(from.is_interlaced()))];
+        let group = [1 << shifts[0], 1 << (shifts[1] + u32::from(woven))];
         let (x, width) = centre(to.width(), u64::from(to.height()) * across, down, group[0]);
         let (y, height) = centre(to.height(), u64::from(to.width()) * down, across, group[1]);
         Rect::new(x, y, width, height)
@@ -107,6 +109,7 @@ impl Geometry {
                 from: from[along],
                 to: to[axis],
                 fields: self.interlaced && axis == 1,
+                only_field: self.only_field.filter(|_| along == 1),
             }
         })
     }

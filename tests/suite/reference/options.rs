@@ -9,6 +9,8 @@ pub struct Options {
     pub border_color: u32,
     pub direction: String,
     pub dither: bool,
+    /// The parity of the one field that is taken of an interlaced frame, as `cudatensor` does.
+    pub only_field: Option<usize>,
     pub gamma_mode: String,
     pub primaries_mode: String,
     pub tone_mapping: String,
@@ -37,6 +39,7 @@ impl Options {
             dither: get("dither", "none") == "bayer",
             gamma_mode: mode("gamma-mode"),
             primaries_mode: mode("primaries-mode"),
+            only_field: None,
             tone_mapping: get("tone-mapping", "bt2390"),
             gain: get("gain", "1").parse().unwrap(),
             lut,

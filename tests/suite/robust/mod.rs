@@ -4,6 +4,7 @@
 
 mod any_order;
 mod bad_input;
+mod batches;
 mod capabilities;
 mod decorated;
 mod endurance;

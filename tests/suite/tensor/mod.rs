@@ -2,15 +2,42 @@
 
 //! `cudatensor`, with `cudadownload` after it.
 
+mod frames;
+mod keeping;
+mod live;
+mod regions;
 mod streams;
 mod values;
 
 use gst::prelude::*;
 use gst_app::{AppSink, AppSrc};
 
-use crate::support::{self, Frame};
+use crate::support::{self, Frame, caps};
 
 const PATIENCE: gst::ClockTime = gst::ClockTime::from_seconds(60);
+const SMALL: &str = "width=8 height=8 data-type=uint8";
+
+fn square(side: u32) -> gst::Caps {
+    support::init();
+    caps::host("RGB", side, side)
+}
+
+fn flat(side: u32, level: u8) -> Frame {
+    let mut frame = Frame::zeroed(&caps::info(&square(side)));
+    frame.bytes.fill(level);
+    frame
+}
+
+/// Each slot's level, in a batch of [`SMALL`] ones. An invalid slot has none, and must hold zeros.
+fn levels(batch: &Batch) -> Vec<Option<u8>> {
+    assert_eq!(batch.bytes.len(), batch.slots.len() * 192);
+    let level = |(bytes, slot): (&[u8], &gst::Structure)| {
+        let level = slot.get::<bool>("valid").unwrap().then_some(bytes[0]);
+        assert_eq!(bytes, [level.unwrap_or(0); 192]);
+        level
+    };
+    batch.bytes.chunks(192).zip(&batch.slots).map(level).collect()
+}
 
 /// An `appsrc` for each of some caps, into one batch that ends on the host.
 struct Rig {
@@ -47,7 +74,10 @@ impl Rig {
     }
 
     fn push(&self, source: usize, frame: &Frame, milliseconds: u64) {
-        let mut buffer = frame.to_buffer();
+        self.push_buffer(source, frame.to_buffer(), milliseconds);
+    }
+
+    fn push_buffer(&self, source: usize, mut buffer: gst::Buffer, milliseconds: u64) {
         buffer.make_mut().set_pts(gst::ClockTime::from_mseconds(milliseconds));
         self.sources[source].push_buffer(buffer).unwrap();
     }
@@ -59,7 +89,14 @@ impl Rig {
         let slots =
             meta.structure().get::<gst::ArrayRef>("slots").unwrap().iter().map(|slot| slot.get().unwrap()).collect();
         let caps = sample.caps().unwrap().structure(0).unwrap().to_owned();
-        Batch { bytes: buffer.map_readable().unwrap().to_vec(), pts: buffer.pts(), slots, caps }
+        Batch { bytes: buffer.map_readable().unwrap().to_vec(), pts: buffer.pts(), slots, caps, buffer: buffer.copy() }
+    }
+
+    /// Ends every source, and expects no more batches.
+    #[track_caller]
+    fn end(&self) {
+        self.sources.iter().for_each(|source| _ = source.end_of_stream());
+        assert!(self.sink.try_pull_sample(PATIENCE).is_none() && self.sink.is_eos());
     }
 
     fn error(&self) -> String {
@@ -82,6 +119,7 @@ struct Batch {
     pts: Option<gst::ClockTime>,
     slots: Vec<gst::Structure>,
     caps: gst::Structure,
+    buffer: gst::Buffer,
 }
 
 impl Batch {

@@ -4,32 +4,8 @@
 
 use gst::prelude::*;
 
-use super::{Batch, PATIENCE, Rig};
-use crate::support::{self, Frame, caps};
-
-const SMALL: &str = "width=8 height=8 data-type=uint8";
-
-fn square(side: u32) -> gst::Caps {
-    support::init();
-    caps::host("RGB", side, side)
-}
-
-fn flat(side: u32, level: u8) -> Frame {
-    let mut frame = Frame::zeroed(&caps::info(&square(side)));
-    frame.bytes.fill(level);
-    frame
-}
-
-/// Each slot's level. An invalid slot has none, and must hold zeros.
-fn levels(batch: &Batch) -> Vec<Option<u8>> {
-    assert_eq!(batch.bytes.len(), batch.slots.len() * 192);
-    let level = |(bytes, slot): (&[u8], &gst::Structure)| {
-        let level = slot.get::<bool>("valid").unwrap().then_some(bytes[0]);
-        assert_eq!(bytes, [level.unwrap_or(0); 192]);
-        level
-    };
-    batch.bytes.chunks(192).zip(&batch.slots).map(level).collect()
-}
+use super::{PATIENCE, Rig, SMALL, flat, levels, square};
+use crate::support::{self, sim};
 
 #[test]
 fn a_stream_that_ends_leaves_zeros_in_reused_batches() {
@@ -46,8 +22,7 @@ fn a_stream_that_ends_leaves_zeros_in_reused_batches() {
         assert_eq!((batch.slots[0].get("pad"), batch.slots[0].get("pts")), (Ok("sink_0"), Ok(time)));
         assert_eq!(batch.pts, Some(time - gst::ClockTime::from_mseconds(if index < 6 { 5 } else { 0 })));
     }
-    rig.sources[0].end_of_stream().unwrap();
-    assert!(rig.sink.try_pull_sample(PATIENCE).is_none() && rig.sink.is_eos());
+    rig.end();
 }
 
 #[test]
@@ -101,4 +76,43 @@ fn it_seeks_and_restarts() {
         }
         pipeline.set_state(gst::State::Null).unwrap();
     }
+}
+
+#[test]
+fn batch_size_fixes_the_shape_whatever_the_streams() {
+    let mut rig = Rig::new(&format!("{SMALL} batch-size=2"), &[square(8)], false);
+    rig.push(0, &flat(8, 1), 0);
+    let batch = rig.pull();
+    assert_eq!((levels(&batch), batch.slots[1].has_field("pad")), (vec![Some(1), None], false));
+    (0..2).for_each(|_| rig.add(&square(8)));
+    (0..3).for_each(|source| rig.push(source, &flat(8, 2 + source as u8), 40));
+    assert_eq!([rig.pull(), rig.pull()].each_ref().map(levels), [[Some(2), Some(3)], [Some(4), None]]);
+}
+
+#[test]
+fn a_batch_of_like_streams_or_of_regions_is_one_launch() {
+    if !sim::require() {
+        return;
+    }
+    support::isolated(|| {
+        let mut rng = support::rng();
+        for (properties, streams) in [("", 16), ("batch-mode=regions batch-size=64", 2)] {
+            let inputs: Vec<_> = (0..streams).map(|index| square(16 + 4 * index)).collect();
+            let rig = Rig::new(&format!("{SMALL} {properties}"), &inputs, false);
+            let launches = || sim::calls("cuLaunchKernel") + sim::calls("cuLaunchKernelEx");
+            for round in 0..3 {
+                let before = launches();
+                for source in 0..streams {
+                    let mut buffer = flat(16 + 4 * source, 7).to_buffer();
+                    for _ in 0..30 {
+                        let rect = (rng.u32(..8), rng.u32(..8), rng.u32(1..20), rng.u32(1..20));
+                        gst_video::VideoRegionOfInterestMeta::add(buffer.make_mut(), "", rect);
+                    }
+                    rig.push_buffer(source as usize, buffer, round);
+                }
+                let valid = rig.pull().slots.iter().filter(|slot| slot.get("valid") == Ok(true)).count();
+                assert_eq!((valid, launches() - before), (if streams == 2 { 60 } else { 16 }, 1), "{properties}");
+            }
+        }
+    });
 }

@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: MPL-2.0
+//! One sink pad's stream, and the frames that are taken from it.
+
+use gst::ClockTime;
+use gst::prelude::*;
+use gst_base::AggregatorPad;
+use gst_base::prelude::*;
+use gst_video::prelude::*;
+use gst_video::{VideoBufferFlags, VideoFieldOrder};
+
+use super::batch::Batch;
+use super::live::{Cadence, Head};
+use super::timing;
+use crate::memory::{Frame, Kind, Result};
+use crate::negotiation::allocation::DownstreamAllocation;
+use crate::negotiation::slots::Templates;
+use crate::runtime::{OutputPool, Queue};
+use crate::video::job::Fields;
+use crate::video::job::geometry::Orientation;
+use crate::video::media::layout::{Layout, Shape};
+use crate::video::media::{Picture, Rect};
+
+/// A buffer that has left its pad.
+pub struct Taken {
+    /// The number of its stream.
+    pub stream: usize,
+    pub running_time: Option<ClockTime>,
+    pub duration: Option<ClockTime>,
+    /// `None` for a gap.
+    pub input: Option<Input>,
+}
+
+pub struct Input {
+    pub buffer: gst::Buffer,
+    pub layout: Layout,
+    pub picture: Picture,
+    pub crop: Rect,
+    pub fields: Fields,
+    /// With `keep-frames`.
+    pub kept: Option<gst::Sample>,
+}
+
+pub struct Stream {
+    pub pad: AggregatorPad,
+    pub templates: Templates,
+    pub cadence: Cadence,
+    /// When the frame at the pad's head was first seen there.
+    pub waits_since: Option<ClockTime>,
+    /// With `batch-mode=frames`, the batch that it is filling, and when that began.
+    pub open: Option<(Batch, Option<ClockTime>)>,
+    format: Option<(gst::Caps, Shape, Picture)>,
+    /// From the stream's tag, and from the global one.
+    tagged: [Option<Orientation>; 2],
+    /// For the frames that cannot be kept as they are, with their size.
+    copies: Option<([u32; 2], OutputPool)>,
+}
+
+impl Stream {
+    pub fn new(pad: AggregatorPad, regions: bool) -> Self {
+        let (cadence, waits_since, open, format, tagged, copies) = Default::default();
+        Stream {
+            templates: Templates::new(Some(&pad.name()), regions),
+            pad,
+            cadence,
+            waits_since,
+            open,
+            format,
+            tagged,
+            copies,
+        }
+    }
+
+    pub fn follow(&mut self, event: &gst::Event) -> Result<()> {
+        match event.view() {
+            gst::EventView::Caps(event) => {
+                let shape = Shape::from_caps(event.caps())?;
+                let picture = Picture::from_caps(event.caps(), &shape.info)?;
+                (self.format, self.copies) = (Some((event.caps_owned(), shape, picture)), None);
+                self.cadence.period = timing::period(event.caps());
+            }
+            gst::EventView::StreamStart(_) => self.tagged[0] = None,
+            gst::EventView::Tag(event) => {
+                if let Some(tag) = event.tag().get::<gst::tags::ImageOrientation>() {
+                    self.tagged[usize::from(event.tag().scope() == gst::TagScope::Global)] =
+                        Orientation::from_tag(tag.get());
+                }
+            }
+            _ => (),
+        }
+        Ok(())
+    }
+
+    pub fn flush(&mut self) {
+        (self.waits_since, self.open) = (None, None);
+        self.cadence.restart();
+    }
+
+    pub fn tagged_orientation(&self) -> Orientation {
+        self.tagged[0].or(self.tagged[1]).unwrap_or_default()
+    }
+
+    /// Its time is read only if it is `timed`.
+    pub fn head(&self, timed: bool) -> Head {
+        match self.pad.peek_buffer() {
+            Some(buffer) => Head::Frame(timed.then(|| timing::running_time(&self.pad, &buffer)).flatten()),
+            None if self.pad.is_eos() => Head::Ended,
+            None => Head::Empty,
+        }
+    }
+
+    /// `stream` is this one's number.
+    pub fn take(&mut self, stream: usize) -> Result<Option<Taken>> {
+        let Some(buffer) = self.pad.pop_buffer() else { return Ok(None) };
+        let (running_time, duration) = (timing::running_time(&self.pad, &buffer), buffer.duration());
+        self.cadence.advance(running_time);
+        self.waits_since = None;
+        // The base class turns a gap event into an empty buffer.
+        if buffer.flags().contains(gst::BufferFlags::GAP) && buffer.size() == 0 {
+            return Ok(Some(Taken { stream, running_time, duration: None, input: None }));
+        }
+        let (_, shape, picture) = self.format.as_ref().ok_or(gst::FlowError::NotNegotiated)?;
+        let located = shape.locate(&buffer)?;
+        let picture = picture.in_buffer(&buffer, shape.info.interlace_mode(), located.size);
+        // The earlier field is the one that the timestamp is for.
+        let top_first = shape.info.field_order() == VideoFieldOrder::TopFieldFirst
+            || buffer.video_flags().contains(VideoBufferFlags::TFF);
+        let fields = if picture.interlaced { Fields::One((!top_first).into()) } else { Fields::Progressive };
+        let crop = located.crop.unwrap_or(Rect::whole(located.size));
+        let input = Input { buffer, layout: located.layout, picture, crop, fields, kept: None };
+        Ok(Some(Taken { stream, running_time, duration, input: Some(input) }))
+    }
+
+    pub fn sample(&self, buffer: &gst::Buffer) -> Option<gst::Sample> {
+        let (caps, ..) = self.format.as_ref()?;
+        Some(gst::Sample::builder().buffer(buffer).caps(caps).segment(&self.pad.segment()).build())
+    }
+
+    /// A buffer of its own for a frame of `size`, which differs from the caps' only if it has a crop.
+    pub fn acquire(&mut self, queue: &Queue, size: [u32; 2]) -> Result<(gst::Buffer, Frame)> {
+        self.copies.take_if(|(own, _)| *own != size);
+        let (_, pool) = match &mut self.copies {
+            Some(copies) => copies,
+            none => {
+                let mut caps = self.format.as_ref().ok_or(gst::FlowError::NotNegotiated)?.0.clone();
+                caps.make_mut().set("width", size[0] as i32);
+                caps.make_mut().set("height", size[1] as i32);
+                none.insert((size, OutputPool::new(queue, &DownstreamAllocation::default(), Kind::Device, &caps)?))
+            }
+        };
+        pool.acquire(queue)
+    }
+}
