@@ -6,6 +6,7 @@
 
 mod broadcast;
 mod batches;
+mod cameras;
 mod chain;
 mod extras;
 mod floors;
@@ -67,6 +68,7 @@ fn run(wanted: impl Fn(&str) -> bool) {
     if wanted("O1") {
         say(&overlay::measure(&floors));
     }
+    cameras::measure(&wanted, &mut floors).inspect(|table| say(table));
     if wanted("latency") {
         say(&extras::latency());
     }
@@ -94,6 +96,7 @@ fn main() {
         ["start-once", row, contender] => extras::start_once(row, contender),
         ["tiny-batch"] => batches::tiny(),
         ["moving-cold"] => moving::cold(),
+        ["tiny-cameras"] => cameras::tiny(),
         ["compile", share, shares] => pairs::compile(share.parse().unwrap(), shares.parse().unwrap()),
         words => run(|name| words.is_empty() || words.contains(&name)),
     }

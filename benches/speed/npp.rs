@@ -3,6 +3,7 @@
 
 use std::ffi::c_void;
 
+use cudarc::driver::DevicePtr;
 use cudarc::driver::sys::CUdevice_attribute::*;
 use libloading::Library;
 
@@ -97,5 +98,45 @@ pub fn to_rgb(floors: &Floors) -> Option<f64> {
             },
             0
         );
+    }))
+}
+
+/// Microseconds for a 4K RGGB mosaic to RGBA.
+pub fn demosaic(floors: &Floors) -> Option<f64> {
+    type CfaToRgba = unsafe extern "C" fn(u64, i32, Size, Rect, u64, i32, i32, i32, u8, StreamContext) -> i32;
+    let (convert, context) = (open::<CfaToRgba>("libnppicc.so", "nppiCFAToRGBA_8u_C1AC4R_Ctx")?, context(floors));
+    Some(floors.time(200, |i| {
+        let ([from, to], whole, rggb) = (frames(floors, i), Rect(0, 0, 3840, 2160), 1);
+        // SAFETY: the planes lie in the frames.
+        assert_eq!(unsafe { convert(from, PITCH, Size(3840, 2160), whole, to, 4 * 3840, rggb, 0, 255, context) }, 0);
+    }))
+}
+
+/// Microseconds to sample a 4K 4:2:0 frame bilinearly, as three planes, through maps made ahead from each pixel's `source`.
+pub fn remap(floors: &Floors, source: impl Fn(f64, f64) -> [f64; 2]) -> Option<f64> {
+    type Remap =
+        unsafe extern "C" fn(u64, Size, i32, Rect, u64, i32, u64, i32, u64, i32, Size, i32, StreamContext) -> i32;
+    let (remap, context) = (open::<Remap>("libnppig.so", "nppiRemap_8u_C1R_Ctx")?, context(floors));
+    let stream = floors.context.default_stream();
+    let maps = [1, 2].map(|step| {
+        let (width, scale) = (3840 / step, f64::from(step));
+        let at = |n: i32| source(f64::from(n % width) * scale, f64::from(n / width) * scale);
+        let points: Vec<[f64; 2]> = (0..width * 2160 / step).map(at).collect();
+        [0, 1].map(|axis| {
+            stream.clone_htod(&points.iter().map(|at| (at[axis] / scale) as f32).collect::<Vec<_>>()).unwrap()
+        })
+    });
+    let addresses = maps.each_ref().map(|maps| maps.each_ref().map(|map| map.device_ptr(&stream).0));
+    stream.synchronize().unwrap();
+    Some(floors.time(200, |i| {
+        for (row, w, h) in [(0, 3840, 2160), (2160, 1920, 1080), (3240, 1920, 1080)] {
+            let [from, to] = frames(floors, i).map(|frame| frame + row * PITCH as u64);
+            let ([xs, ys], whole, linear) = (addresses[usize::from(row > 0)], Rect(0, 0, w, h), 2);
+            // SAFETY: the planes lie in the frames, and the maps have their size.
+            let status = unsafe {
+                remap(from, Size(w, h), PITCH, whole, xs, 4 * w, ys, 4 * w, to, PITCH, Size(w, h), linear, context)
+            };
+            assert_eq!(status, 0);
+        }
     }))
 }

@@ -5,6 +5,7 @@ mod base;
 mod compositor;
 mod convert;
 mod deinterlace;
+mod debayer;
 mod download;
 mod ipcsink;
 mod ipcsrc;
@@ -13,6 +14,7 @@ mod names;
 mod overlay;
 mod tensor;
 mod upload;
+mod warp;
 
 use gst::glib;
 use gst::prelude::*;
@@ -32,6 +34,8 @@ pub fn register(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
             ("cudascale", convert::Scale::static_type()),
             ("cudacompositor", compositor::Compositor::static_type()),
             ("cudadeinterlace", deinterlace::Deinterlace::static_type()),
+            ("cudadebayer", debayer::Debayer::static_type()),
+            ("cudawarp", warp::Warp::static_type()),
             ("cudakernel", kernel::Kernel::static_type()),
             ("cudaoverlay", overlay::Overlay::static_type()),
             ("cudatensor", tensor::Tensor::static_type()),

@@ -5,6 +5,7 @@ mod abi;
 mod compiler;
 mod compose;
 mod deinterlace;
+mod debayer;
 mod descriptor;
 mod direct;
 mod grade;
@@ -21,6 +22,7 @@ mod tabulate;
 #[cfg(test)]
 mod tests;
 mod view;
+mod warp;
 
 use std::sync::Arc;
 
@@ -53,12 +55,14 @@ macro_rules! templates {
 templates! {
     COMPOSE = "compose",
     DEINTERLACE = "deinterlace",
+    DEBAYER = "debayer",
     DIRECT4 = "direct4",
     DIRECT8 = "direct8",
     DIRECT12 = "direct12",
     DIRECT_LUT = "direct_lut",
     REDUCE = "reduce",
     SEPARABLE = "separable",
+    WARP = "warp",
 }
 
 /// Does ahead of a converter's first frame what need not wait for its caps. Only the first call takes time.
@@ -74,6 +78,8 @@ pub enum Path {
     Separable,
     Compose,
     Deinterlace,
+    Debayer,
+    Warp,
 }
 
 /// How a job was carried out.

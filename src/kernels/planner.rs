@@ -10,7 +10,7 @@ use super::kind::{Kind, Kinds, Placing};
 use super::launch::Launch;
 use super::sample::Sampler;
 use super::view::{self, View};
-use super::{Result, compose, separable};
+use super::{Result, compose, debayer, separable, warp};
 use crate::video::job::{self, Job, Layer, Source};
 use crate::video::refuse;
 
@@ -54,12 +54,22 @@ impl Planner<'_> {
         Ok(())
     }
 
+    /// Of a job that draws one frame, in no batch.
+    pub fn lone_source(&self) -> Result<&Source> {
+        match &self.job.layers[..] {
+            [Layer { content: job::Content::Frame(source), .. }] if self.job.slots.is_none() => Ok(source),
+            _ => refuse!("its sampler takes one frame: {}", self.job),
+        }
+    }
+
     /// Launches that serve at any geometry, unless it is steady.
     pub fn general(&mut self, table: &mut Table) -> Result<Vec<Launch>> {
-        match self.job.sampler {
-            job::Sampler::Deinterlace(fields) => super::deinterlace::plan(self, &fields),
+        match &self.job.sampler {
+            job::Sampler::Deinterlace(fields) => super::deinterlace::plan(self, fields),
             job::Sampler::Separable if self.job.stacks() => compose::plan(self, table),
             job::Sampler::Separable => Ok(separable::plan(self, self.job.layers.iter(), table)),
+            job::Sampler::Debayer(settings) => Ok(vec![debayer::plan(self, settings)?]),
+            job::Sampler::Warp(map) => Ok(vec![warp::plan(self, map)?]),
         }
     }
 

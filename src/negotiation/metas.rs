@@ -129,7 +129,6 @@ pub fn follow(
 }
 
 /// For an output whose pixels have moved in a way that no placement describes. `mapping` moves a box.
-#[allow(dead_code)]
 pub fn follow_mapping(
     from: &gst::BufferRef,
     to: &mut gst::BufferRef,

@@ -22,6 +22,8 @@ pub enum Counter {
     Separable,
     Compose,
     Deinterlace,
+    Debayer,
+    Warp,
     Specialised,
     Staged,
     ThroughHost,
@@ -32,7 +34,7 @@ pub enum Counter {
     Dropped,
 }
 
-const NAMES: [&str; 15] = [
+const NAMES: [&str; 17] = [
     "frames",
     "bytes",
     "gpu-time",
@@ -40,6 +42,8 @@ const NAMES: [&str; 15] = [
     "separable",
     "compose",
     "deinterlace",
+    "debayer",
+    "warp",
     "specialised",
     "staged",
     "through-host",
@@ -56,6 +60,8 @@ impl From<Path> for Counter {
             Path::Direct => Counter::Direct,
             Path::Compose => Counter::Compose,
             Path::Deinterlace => Counter::Deinterlace,
+            Path::Debayer => Counter::Debayer,
+            Path::Warp => Counter::Warp,
             Path::Separable => Counter::Separable,
         }
     }

@@ -3,14 +3,17 @@
 
 mod attached;
 pub mod deinterlace;
+pub mod debayer;
 pub mod filter;
 pub mod geometry;
 mod layer;
+pub mod lens;
 pub mod operations;
 mod options;
 pub mod phases;
 #[cfg(test)]
 mod tests;
+pub mod warp;
 
 use std::fmt;
 
@@ -60,6 +63,9 @@ pub enum Sampler {
     Separable,
     /// Names its own frames, so the job has no layers.
     Deinterlace(deinterlace::Deinterlace),
+    Debayer(debayer::Debayer),
+    /// The map leads to the pixels of the whole frame, and the border shows outside the crop.
+    Warp(Box<lens::Map>),
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -121,7 +127,10 @@ impl Job {
             || layer.source().is_some_and(|source| matches!(source.fields, Fields::One(_)))
             || (self.stacks() && self.target.format.is_subsampled());
         let straight = layer.source().is_some_and(|source| source.picture.format.has_alpha() && !source.premultiplied);
-        straight && filters && (self.stacks() || self.target.format.has_alpha())
+        straight
+            && filters
+            && !matches!(self.sampler, Sampler::Warp(_))
+            && (self.stacks() || self.target.format.has_alpha())
     }
 
     /// Weighting needs a colour for each alpha sample. For a layer that lacks those, a job that gives

@@ -2,6 +2,7 @@
 //! What a picture is: formats, layouts, colour, light and tensors.
 
 pub mod bayer;
+pub mod calibration;
 pub mod colorimetry;
 pub mod colour;
 pub mod cube;

@@ -50,7 +50,7 @@ impl Tally {
 
     pub fn compare(&mut self, case: &Case, source: &Frame, output: &Frame) {
         let (name, bound) = class(case, &output.info);
-        let (error, place) = worst_error(&Samples::read(output), &case.expected(source, &output.info));
+        let (error, place) = Samples::read(output).worst_error(&case.expected(source, &output.info));
         self.require(error <= bound, case, &place);
         let worst = self.worst.entry(name).or_default();
         *worst = worst.max(error);
@@ -84,20 +84,4 @@ pub fn assert_right(case: &Case, source: &Frame, output: &Frame) {
     let mut tally = Tally::default();
     tally.compare(case, source, output);
     tally.finish();
-}
-
-fn worst_error(got: &Samples, expected: &Samples) -> (f64, String) {
-    let mut worst = (0.0, String::new());
-    for (channel, (got, expected)) in got.planes.iter().zip(&expected.planes).enumerate() {
-        assert_eq!((got.width, got.height), (expected.width, expected.height));
-        for (i, (code, exact)) in got.values.iter().zip(&expected.values).enumerate() {
-            assert!(exact.is_finite());
-            let (error, x, y) = ((code - exact).abs(), i % got.width, i / got.width);
-            if error > worst.0 {
-                let place = format!("channel {channel} at ({x}, {y}) is {code}, not {exact:.3}");
-                worst = (error, place);
-            }
-        }
-    }
-    worst
 }

@@ -22,7 +22,7 @@ impl Grid {
         sample as u32 * self.pixels
     }
 
-    fn offset(self) -> f64 {
+    pub fn offset(self) -> f64 {
         if self.cosited { 0.0 } else { f64::from(self.pixels - 1) / 2.0 }
     }
 }

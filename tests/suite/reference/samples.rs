@@ -62,6 +62,23 @@ impl Samples {
         frame
     }
 
+    /// The largest distance from exact codes, and where it is.
+    pub fn worst_error(&self, expected: &Samples) -> (f64, String) {
+        let mut worst = (0.0, String::new());
+        for (channel, (got, expected)) in self.planes.iter().zip(&expected.planes).enumerate() {
+            assert_eq!((got.width, got.height), (expected.width, expected.height));
+            for (i, (code, exact)) in got.values.iter().zip(&expected.values).enumerate() {
+                assert!(exact.is_finite());
+                let (error, x, y) = ((code - exact).abs(), i % got.width, i / got.width);
+                if error > worst.0 {
+                    let place = format!("channel {channel} at ({x}, {y}) is {code}, not {exact:.3}");
+                    worst = (error, place);
+                }
+            }
+        }
+        worst
+    }
+
     fn unpack(frame: &mut Frame, visible: &VideoInfo) -> Self {
         let format = visible.format_info();
         let lines: Vec<_> = (0..visible.height())

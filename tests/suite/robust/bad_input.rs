@@ -28,8 +28,13 @@ fn capped(body: impl FnOnce()) {
 #[track_caller]
 fn refused(host: &gst::Caps, buffer: &gst::Buffer, words: &[&str]) {
     let (device, other) = (caps::on_device(host), caps::device("BGRx", 8, 8));
-    let elements =
-        [("rscudaupload", host, &device), ("rscudadownload", &device, host), ("rscudaconvert", &device, &other)];
+    let elements = [
+        ("rscudaupload", host, &device),
+        ("rscudadownload", &device, host),
+        ("rscudaconvert", &device, &other),
+        ("rscudawarp", &device, &device),
+        ("rscudakernel location=tests/data/invert.ptx", &device, &device),
+    ];
     for (name, input, output) in elements {
         let mut chain = Chain::new(&format!("{name} name=it"), input, output);
         assert!(chain.harness.push(buffer.clone()).is_err(), "{name} took it");

@@ -97,7 +97,13 @@ impl Usage {
 
 fn restart(cycle: usize, size: [u32; 2]) {
     match cycle % 5 {
-        0 | 1 => Stream::new(0, 3, size, cycle % 5 == 1, "identity").gives(3),
+        0 | 1 => {
+            Stream::new(0, 3, size, cycle % 5 == 1, "identity").gives(3);
+            let (source, ending) =
+                ("videotestsrc num-buffers=3 ! video/x-bayer,width=64,height=32", [-1, 2][cycle % 5]);
+            let camera = format!("{source} ! {} ! identity error-after={ending} ! fakesink", super::camera::ELEMENTS);
+            assert_eq!(errors_of(&camera).is_empty(), ending < 0);
+        }
         2 => {
             let stream = Stream::new(0, -1, size, false, "queue max-size-buffers=2 ! identity error-after=3");
             stream.run.play();

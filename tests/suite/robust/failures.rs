@@ -150,6 +150,14 @@ fn between_two_devices() {
 }
 
 #[test]
+fn through_a_kernel_the_demosaicer_and_a_warp() {
+    support::init_bare();
+    if support::require("rgb2bayer") {
+        sweep_alone(&format!("videoconvert ! rgb2bayer ! {}", super::camera::ELEMENTS), by_cpu);
+    }
+}
+
+#[test]
 fn in_the_memory_of_libgstcuda() {
     if sim::require() {
         let launch = "rscudaupload ! video/x-raw(memory:CUDAMemory)";

@@ -5,6 +5,7 @@
 mod any_order;
 mod bad_input;
 mod batches;
+mod camera;
 mod capabilities;
 mod decorated;
 mod endurance;

@@ -81,7 +81,13 @@ DEVICE void raise_shared(u32 at, u32 value) { asm volatile("red.shared.max.u32 [
 
 template <class T> DEVICE T load_shared(u32 at) {
   float x = 0, y = 0, z = 0, w = 0;
-  if constexpr (sizeof(T) == 16) {
+  if constexpr (sizeof(T) < 4) {
+    u32 bits;
+    if constexpr (sizeof(T) == 1) asm volatile("ld.shared.u8 %0, [%1];" : "=r"(bits) : "r"(at));
+    else asm volatile("ld.shared.u16 %0, [%1];" : "=r"(bits) : "r"(at));
+    __builtin_assume(bits < 1 << 8 * sizeof(T));
+    return bits;
+  } else if constexpr (sizeof(T) == 16) {
     asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];" : "=f"(x), "=f"(y), "=f"(z), "=f"(w) : "r"(at));
     return T{x, y, z, w};
   } else if constexpr (sizeof(T) == 8) {

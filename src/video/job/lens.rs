@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: MPL-2.0
+//! Where each output pixel lies in a camera's frame, by OpenCV's conventions: pixel `i` has its centre at `i`.
+
+use crate::video::media::Rect;
+use crate::video::media::calibration::Model;
+use crate::video::media::colour::Affine;
+
+/// Points on each side of a box, and of the output, that decide where the box goes.
+const POINTS: u32 = 16;
+
+/// `lens.cuh` does the same on the device.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Map {
+    /// From an output pixel to a ray, in the camera's coordinates.
+    pub to_ray: Affine,
+    /// `None` if the ray is not bent.
+    pub model: Option<Model>,
+    /// In OpenCV's order, less the two of the sensor's tilt.
+    pub k: [f64; 12],
+    /// From the distorted point to a source pixel: that tilt, and the camera matrix.
+    pub projection: Affine,
+}
+
+fn projected(matrix: &Affine, [x, y]: [f64; 2]) -> ([f64; 2], f64) {
+    let [x, y, depth] = matrix.apply([x, y, 1.0]);
+    ([x / depth, y / depth], depth)
+}
+
+/// Points round a box, from corner to corner, on the outer edges of its pixels.
+fn outline(rect: Rect) -> impl Iterator<Item = [f64; 2]> {
+    let shares = (0..=POINTS).map(|n| f64::from(n) / f64::from(POINTS));
+    let sides = shares.flat_map(|share| [[share, 0.0], [share, 1.0], [0.0, share], [1.0, share]]);
+    sides.map(move |shares| [0, 1].map(|a| f64::from(rect.start[a]) + shares[a] * f64::from(rect.size[a]) - 0.5))
+}
+
+impl Map {
+    /// For a sensor that is turned by these angles about x and then about y.
+    pub fn tilt(about_x: f64, about_y: f64) -> Affine {
+        let ((sin_x, cos_x), (sin_y, cos_y)) = (about_x.sin_cos(), about_y.sin_cos());
+        Affine::linear([[cos_x, 0.0, 0.0], [-sin_x * sin_y, cos_y, 0.0], [sin_y, -cos_y * sin_x, cos_y * cos_x]])
+    }
+
+    pub fn is_identity(&self) -> bool {
+        let whole = self.to_ray.then(&self.projection).0;
+        let close = |(own, plain): (&f64, &f64)| (own / whole[2][2] - plain).abs() < 1e-14;
+        self.model.is_none() && whole.as_flattened().iter().zip(Affine::IDENTITY.0.as_flattened()).all(close)
+    }
+
+    /// Not finite for a point that the camera cannot see.
+    fn source_point(&self, point: [f64; 2]) -> [f64; 2] {
+        let (([x, y], depth), k) = (projected(&self.to_ray, point), &self.k);
+        let series = |terms: &[f64], x: f64| terms.iter().rfold(0.0, |sum, term| (sum + term) * x);
+        let r2 = x * x + y * y;
+        let distorted = match self.model {
+            None => [x, y],
+            Some(Model::Pinhole) => {
+                let radial = (1.0 + series(&[k[0], k[1], k[4]], r2)) / (1.0 + series(&k[5..8], r2));
+                let gain = radial + 2.0 * (k[2] * y + k[3] * x);
+                [x * gain + series(&[k[3] + k[8], k[9]], r2), y * gain + series(&[k[2] + k[10], k[11]], r2)]
+            }
+            Some(Model::Fisheye) if depth <= 0.0 => [f64::NAN; 2],
+            Some(Model::Fisheye) => {
+                let radius = r2.sqrt().max(1e-9);
+                let angle = radius.atan();
+                [x, y].map(|along| along * angle / radius * (1.0 + series(&k[..4], angle * angle)))
+            }
+        };
+        projected(&self.projection, distorted).0
+    }
+
+    /// By Newton's method from `guess`. `None` past where the model folds back, which no output pixel shows.
+    fn output_point(&self, source: [f64; 2], mut guess: [f64; 2]) -> Option<[f64; 2]> {
+        const STEP: f64 = 1.0 / 64.0;
+        for _ in 0..16 {
+            let at = self.source_point(guess);
+            let miss = [source[0] - at[0], source[1] - at[1]];
+            if miss[0].abs() + miss[1].abs() < 1e-3 {
+                return Some(guess);
+            }
+            let [[a, c], [b, d]] = [[guess[0] + STEP, guess[1]], [guess[0], guess[1] + STEP]]
+                .map(|near| self.source_point(near))
+                .map(|near| [near[0] - at[0], near[1] - at[1]]);
+            let scale = STEP / (a * d - b * c);
+            guess = [guess[0] + (d * miss[0] - b * miss[1]) * scale, guess[1] + (a * miss[1] - c * miss[0]) * scale];
+        }
+        None
+    }
+
+    /// The box round the pixels, in an output of `size`, that show a box of the source.
+    pub fn output_region(&self, region: Rect, size: [u32; 2]) -> Option<Rect> {
+        let (straight, whole) = (self.to_ray.then(&self.projection).inverse(), Rect::whole(size));
+        let holds = |rect: Rect, point: [f64; 2]| {
+            (0..2).all(|a| (f64::from(rect.start[a]) - 0.51..f64::from(rect.end(a)) - 0.49).contains(&point[a]))
+        };
+        // Its edge in the output is made of its own, and of the output's where that cuts it.
+        let own = outline(region).filter_map(|point| self.output_point(point, projected(&straight, point).0));
+        let cut = outline(whole).filter(|&point| holds(region, self.source_point(point)));
+        let (mut low, mut high, mut shown) = ([f64::MAX; 2], [f64::MIN; 2], false);
+        for point in own.chain(cut) {
+            shown |= holds(whole, point);
+            (low, high) = ([0, 1].map(|a| low[a].min(point[a])), [0, 1].map(|a| high[a].max(point[a])));
+        }
+        let [start, end] = [low, high].map(|edge| [0, 1].map(|a| ((edge[a] + 0.5).round() as u32).min(size[a])));
+        let rect = Rect { start, size: [0, 1].map(|a| end[a].saturating_sub(start[a]).max(1)) };
+        (shown && rect.lies_in(size) && (0..2).all(|a| high[a] > -0.49)).then_some(rect)
+    }
+}
