@@ -9,8 +9,8 @@ use cudarc::driver::{result, sys};
 
 use crate::chain::{HELD, RING};
 
-/// Room for the largest frame: 4K at 8 bytes a pixel.
-const FRAME: usize = 64 << 20;
+/// Room for the most that one job reads: 64 frames of 720p.
+const FRAME: usize = 96 << 20;
 
 pub struct Floors {
     pub context: std::sync::Arc<cudarc::driver::CudaContext>,

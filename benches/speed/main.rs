@@ -4,8 +4,8 @@
 //! With no arguments it runs everything; otherwise the named rows and sections (`rows`, `broadcast`, `moving`, `latency`,
 //! `start`, `memory`, `pairs`). It writes `speed.md`, `speed.svg` and `pairs.csv` to `$BENCH_OUT`.
 
-mod broadcast;
 mod batches;
+mod broadcast;
 mod cameras;
 mod chain;
 mod extras;
@@ -25,6 +25,7 @@ mod rows;
 #[allow(dead_code, unused_imports)]
 #[path = "../../tests/suite/support/mod.rs"]
 mod support;
+mod walls;
 
 use rayon::prelude::*;
 
@@ -62,6 +63,7 @@ fn run(wanted: impl Fn(&str) -> bool) {
     if wanted("T1") {
         say(&batches::measure(&mut floors));
     }
+    walls::measure(&wanted, &mut floors).inspect(|table| say(table));
     if wanted("moving") {
         say(&moving::measure());
     }
@@ -95,6 +97,7 @@ fn main() {
     match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["start-once", row, contender] => extras::start_once(row, contender),
         ["tiny-batch"] => batches::tiny(),
+        ["tiny-wall", name] => walls::tiny(name),
         ["moving-cold"] => moving::cold(),
         ["tiny-cameras"] => cameras::tiny(),
         ["compile", share, shares] => pairs::compile(share.parse().unwrap(), shares.parse().unwrap()),

@@ -4,8 +4,8 @@
 mod base;
 mod compositor;
 mod convert;
-mod deinterlace;
 mod debayer;
+mod deinterlace;
 mod download;
 mod ipcsink;
 mod ipcsrc;

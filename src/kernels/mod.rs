@@ -4,8 +4,8 @@
 mod abi;
 mod compiler;
 mod compose;
-mod deinterlace;
 mod debayer;
+mod deinterlace;
 mod descriptor;
 mod direct;
 mod grade;

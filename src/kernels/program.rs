@@ -60,8 +60,16 @@ impl Program {
             frames.resize(frames.len().max(source.frame + 1), View::new());
             frames[source.frame] = pooled(&source.picture);
         }
+        let (mut widened, mut kernels) = (job.clone(), Vec::new());
+        for layer in &mut widened.layers {
+            let Some((widening, source)) = job.widening(layer, frames.len()) else { continue };
+            kernels.extend(self.plans.prepare(&widening, &frames, &pooled(&widening.target))?.0);
+            layer.content = Content::Frame(source);
+            frames.push(pooled(&widening.target));
+        }
         let target = if job.slots.is_some() { view::stacked(&job.target, 0, 1) } else { pooled(&job.target) };
-        self.plans.prepare(job, &frames, &target)
+        kernels.extend(self.plans.prepare(&widened, &frames, &target)?.0);
+        Ok(Compiling(kernels))
     }
 
     /// Queues a job. A batch's `target` is one run of bytes. `settled` says that no unfinished kernel

@@ -8,6 +8,7 @@ extern crate suite_attribute;
 
 mod api;
 mod camera;
+mod compositor;
 mod deinterlace;
 mod external;
 mod harness;

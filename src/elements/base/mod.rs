@@ -3,6 +3,7 @@
 //! side, and [`aggregator`] for those with many inputs.
 
 pub mod aggregator;
+pub mod handoff;
 pub mod numbers;
 pub mod options;
 pub mod transform;

@@ -130,8 +130,9 @@ impl Canvas {
     /// `inputs` come lowest first.
     pub fn draw(&mut self, inputs: &[Input], settings: &Settings, buffer: &mut gst::BufferRef) -> Result<()> {
         let (output, target) = self.output.as_ref().zip(self.target.take()).ok_or(gst::FlowError::NotNegotiated)?;
-        let grid = inputs.first().filter(|_| settings.layout == Layout::Grid).map(|first| {
-            Grid::new(inputs.len() as u32, settings.columns, first.extent(first.stream.picture.size), &output.picture)
+        let grid = (settings.layout == Layout::Grid && !inputs.is_empty()).then(|| {
+            let extents = inputs.iter().map(|input| input.extent(input.stream.picture.size));
+            Grid::new(extents.collect(), settings.columns, &output.picture)
         });
         let (mut layers, mut frames) = (Vec::with_capacity(inputs.len()), Vec::with_capacity(inputs.len()));
         // Overlays wait until a tile covers them. Between the tiles, each change of kind would be a launch.

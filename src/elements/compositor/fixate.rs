@@ -11,6 +11,7 @@ use super::settings::{Background, Layout, Operator, PadSettings, Settings};
 use super::stream::Stream;
 use crate::negotiation::fixate;
 use crate::video::job::Options;
+use crate::video::job::geometry::Area;
 use crate::video::media::Rect;
 use crate::video::media::format::Family;
 use crate::video::{MAX_SIDE, Refusal, refuse};
@@ -40,12 +41,13 @@ impl Preferences<'_> {
         })
     }
 
-    /// Room for every rectangle that could show on a canvas at all.
+    /// Room for every picture, and up to the end of its rectangle, unless that lies beyond any canvas.
     fn manual_size(&self, pixel_aspect: [u32; 2]) -> Option<[u32; 2]> {
-        let areas = self.extents().map(|(extent, settings)| extent.place(settings, pixel_aspect)[0]);
+        let places = self.extents().map(|(extent, settings)| extent.place(settings, pixel_aspect));
         let near =
-            areas.filter(|area| area.start.iter().all(|&edge| edge < MAX_SIDE as i32) && !area.size.contains(&0));
-        near.map(|area| [0, 1].map(|axis| area.start[axis].max(0) as u32 + area.size[axis])).reduce(larger)
+            places.filter(|[area, _]| area.start.iter().all(|&edge| edge < MAX_SIDE as i32) && !area.size.contains(&0));
+        let end = |area: Area, axis: usize| area.size[axis].saturating_add_signed(area.start[axis]);
+        near.map(|[area, picture]| larger([0, 1].map(|axis| end(area, axis)), picture.size)).reduce(larger)
     }
 
     /// A cell of the largest picture's size for each pad.
@@ -89,7 +91,9 @@ impl Preferences<'_> {
                 .build();
         };
         let cuts_a_hole = |(stream, pad): &(Arc<Stream>, PadSettings)| {
-            pad.operator == Operator::Source && (pad.alpha < 1.0 || stream.picture.format.has_alpha())
+            pad.operator == Operator::Source
+                && pad.alpha > 0.0
+                && (pad.alpha < 1.0 || stream.picture.format.has_alpha())
         };
         let (mut caps, format) = (stream.caps.clone(), stream.picture.format);
         if !format.has_alpha()

@@ -19,6 +19,7 @@ use super::fixate::Preferences;
 use super::settings::{Layout, MAX_PADS, PadSettings, Settings};
 use super::stream::Stream;
 use crate::elements::base::aggregator::{self, DeviceAggregator};
+use crate::elements::base::handoff::Handoff;
 use crate::elements::base::{metadata, pad_templates, properties};
 use crate::memory;
 use crate::negotiation::allocation::DownstreamAllocation;
@@ -40,6 +41,7 @@ pub struct Compositor {
     /// A grid keeps its first size while inputs come and go, since encoders and muxers take a change badly.
     grid_size: Mutex<Option<[u32; 2]>>,
     timeline: Mutex<Timeline>,
+    handoff: Arc<Handoff>,
     canvas: Mutex<Option<Canvas>>,
 }
 
@@ -104,8 +106,13 @@ impl Compositor {
         })
     }
 
-    /// Sends a pointer's event to each input under it, down to the first that nothing shows through.
-    fn navigate(&self, event: &gst::Event, point: [f64; 2]) -> bool {
+    /// Sends a pointer's event to each input under it, down to the first that nothing shows through, and any other to all.
+    fn navigate(&self, event: &gst::Event) -> bool {
+        let position =
+            |fields: &gst::StructureRef| Some([fields.get("pointer_x").ok()?, fields.get("pointer_y").ok()?]);
+        let Some(point): Option<[f64; 2]> = event.structure().and_then(position) else {
+            return self.pads().iter().fold(false, |handled, pad| pad.push_event(event.clone()) | handled);
+        };
         let mut handled = false;
         for pad in self.pads().iter().rev() {
             let Some((placement, hides)) = pad.imp().state.lock().shown else { continue };
@@ -218,6 +225,13 @@ impl ElementImpl for Compositor {
             return None;
         }
         let pad = self.parent_request_new_pad(template, name, caps)?;
+        let handoff = self.handoff.clone();
+        pad.downcast_ref::<CompositorPad>()?.add_probe(gst::PadProbeType::BUFFER, move |pad, _| {
+            if std::env::var_os("NO_HANDOFF").is_none() {
+                handoff.admit(&pad.imp().unseen);
+            }
+            gst::PadProbeReturn::Ok
+        });
         object.child_added(&pad, &pad.name());
         Some(pad)
     }
@@ -287,11 +301,7 @@ impl AggregatorImpl for Compositor {
     }
 
     fn src_event(&self, event: gst::Event) -> bool {
-        let fields = event.structure().filter(|_| event.type_() == gst::EventType::Navigation);
-        match fields.and_then(|fields| Some([fields.get("pointer_x").ok()?, fields.get("pointer_y").ok()?])) {
-            Some(point) => self.navigate(&event, point),
-            None => self.parent_src_event(event),
-        }
+        if event.type_() == gst::EventType::Navigation { self.navigate(&event) } else { self.parent_src_event(event) }
     }
 
     fn flush(&self) -> Result<gst::FlowSuccess, gst::FlowError> {
@@ -330,8 +340,15 @@ impl AggregatorImpl for Compositor {
         Ok(())
     }
 
+    /// The base class calls this when it first looks at a buffer.
+    fn clip(&self, pad: &AggregatorPad, buffer: gst::Buffer) -> Option<gst::Buffer> {
+        pad.downcast_ref::<CompositorPad>().inspect(|pad| pad.imp().unseen.remove_one());
+        self.parent_clip(pad, buffer)
+    }
+
     fn aggregate(&self, timeout: bool) -> Result<gst::FlowSuccess, gst::FlowError> {
         let flow = self.parent_aggregate(timeout);
+        self.handoff.finish();
         let checked = match flow {
             Err(gst::FlowError::Eos) => self.with_canvas(|canvas| canvas.queue.drain()),
             Err(gst::FlowError::Error) => self.check_timestamps(),
@@ -343,6 +360,7 @@ impl AggregatorImpl for Compositor {
 
 impl VideoAggregatorImpl for Compositor {
     fn create_output_buffer(&self) -> Result<Option<gst::Buffer>, gst::FlowError> {
+        self.handoff.release();
         self.with_canvas(Canvas::acquire).map(Some).map_err(|error| self.device.stats.fail("compose a frame", &error))
     }
 
@@ -359,7 +377,8 @@ impl VideoAggregatorImpl for Compositor {
             // A control source with no value for this time leaves its property as it is.
             let _ = object.sync_values(time);
         }
-        self.timeline.lock().end = buffer.pts().opt_add(buffer.duration());
+        self.timeline.lock().end =
+            buffer.pts().zip(buffer.duration()).and_then(|(start, length)| start.checked_add(length));
         let (pads, settings) = (self.pads(), *self.settings.lock());
         let inputs: Vec<Input> = pads.iter().filter_map(|pad| Input::of(pad, pad.current_buffer(token))).collect();
         let drawn = self.with_canvas(|canvas| canvas.draw(&inputs, &settings, buffer));

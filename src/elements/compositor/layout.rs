@@ -73,12 +73,17 @@ pub fn dimensions(cells: u32, columns: u32) -> [u32; 2] {
 }
 
 impl Grid {
-    /// With 0 `columns`, it has as many as make a picture like `typical` largest.
-    pub fn new(cells: u32, columns: u32, typical: Extent, canvas: &Picture) -> Grid {
-        let shape = typical.shape(typical.size, canvas.pixel_aspect);
+    /// A cell for each of `pictures`, which are not none. With 0 `columns`, it has as many as make the median shape largest.
+    pub fn new(mut pictures: Vec<Extent>, columns: u32, canvas: &Picture) -> Grid {
+        let (cells, shape) = (pictures.len() as u32, |extent: &Extent| {
+            extent.shape(extent.size, canvas.pixel_aspect).map(|side| side as f64)
+        });
+        let aspect = |extent: &Extent| shape(extent)[0] / shape(extent)[1];
+        let shape =
+            shape(pictures.select_nth_unstable_by(cells as usize / 2, |a, b| aspect(a).total_cmp(&aspect(b))).1);
         let zoom = |columns: u32| {
             let counts = dimensions(cells, columns);
-            let [across, down] = [0, 1].map(|a| f64::from(canvas.size[a]) / (u128::from(counts[a]) * shape[a]) as f64);
+            let [across, down] = [0, 1].map(|a| f64::from(canvas.size[a]) / f64::from(counts[a]) / shape[a]);
             across.min(down)
         };
         let better = |best: u32, other: u32| if zoom(other) > zoom(best) * (1.0 + 1e-9) { other } else { best };

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::settings::PadSettings;
 use super::stream::Stream;
+use crate::elements::base::handoff::Unseen;
 use crate::elements::base::properties;
 use crate::runtime::Overlays;
 use crate::video::job::geometry::Placement;
@@ -46,6 +47,7 @@ impl State {
 #[derive(Default)]
 pub struct CompositorPad {
     pub state: Mutex<State>,
+    pub unseen: Unseen,
 }
 
 #[glib::object_subclass]
@@ -79,7 +81,12 @@ impl PadImpl for CompositorPad {}
 impl AggregatorPadImpl for CompositorPad {
     fn flush(&self, aggregator: &gst_base::Aggregator) -> Result<gst::FlowSuccess, gst::FlowError> {
         self.state.lock().outdated = None;
+        self.unseen.clear();
         self.parent_flush(aggregator)
+    }
+
+    fn skip_buffer(&self, aggregator: &gst_base::Aggregator, buffer: &gst::Buffer) -> bool {
+        self.parent_skip_buffer(aggregator, buffer).then(|| self.unseen.remove_one()).is_some()
     }
 }
 

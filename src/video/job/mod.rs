@@ -2,8 +2,8 @@
 //! What to do with pictures. Every element describes its work as a [`Job`], and `kernels` carries that out.
 
 mod attached;
-pub mod deinterlace;
 pub mod debayer;
+pub mod deinterlace;
 pub mod filter;
 pub mod geometry;
 mod layer;

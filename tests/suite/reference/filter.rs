@@ -59,7 +59,7 @@ impl Axis {
         (pixel - self.from.offset()) / f64::from(self.from.pixels)
     }
 
-    fn taps(&self, sample: usize, options: &Options) -> Vec<(usize, f64)> {
+    pub fn taps(&self, sample: usize, options: &Options) -> Vec<(usize, f64)> {
         let (period, parity) = if self.fields { (2, sample % 2) } else { (1, 0) };
         let (period, parity) = self.only_field.map_or((period, parity), |parity| (2, parity));
         let in_field = |index: f64| (index - parity as f64) / period as f64;

@@ -4,6 +4,7 @@
 //! GStreamer's pack and unpack functions, and constants from the standards.
 
 mod colour;
+pub mod compose;
 mod deinterlace;
 mod filter;
 mod geometry;
@@ -39,7 +40,7 @@ const ALPHA: usize = 3;
 pub fn convert(source: &Samples, crop: Rect, input: &gst::Caps, to: &VideoInfo, options: &Options) -> Samples {
     let from = caps::info(input);
     let geometry = Geometry::new(crop, &from, to, options);
-    let source = Source::new(source, &from, &geometry, has_alpha(to));
+    let source = Source::new(source, &from, &geometry, geometry.scales() && has_alpha(to));
     let light = Light::new(input, &from, to, options);
     let (decoder, encoder) = (Coding::new(&from), Coding::new(to));
     let [border_alpha, border @ ..] = options.border_color.to_be_bytes().map(|byte| f64::from(byte) / 255.0);
@@ -91,9 +92,9 @@ struct Source {
 }
 
 impl Source {
-    fn new(samples: &Samples, info: &VideoInfo, geometry: &Geometry, keeps_alpha: bool) -> Self {
+    fn new(samples: &Samples, info: &VideoInfo, geometry: &Geometry, weighs: bool) -> Self {
         let coding = Coding::new(info);
-        let premultiplied = geometry.scales() && has_alpha(info) && keeps_alpha;
+        let premultiplied = weighs && has_alpha(info);
         let channels = samples.planes.iter().enumerate().map(|(channel, plane)| {
             let mut own = grids(info, channel);
             let mut signal = plane.map(|code| coding.signal(channel, code));

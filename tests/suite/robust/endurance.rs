@@ -116,6 +116,12 @@ fn restart(cycle: usize, size: [u32; 2]) {
         }
         _ => {
             let [width, height] = size;
+            let wall = format!(
+                "videotestsrc num-buffers=3 ! video/x-raw,format=NV12,width={width},height={height} ! rscudaupload ! \
+                 tee name=tee ! rscudacompositor name=wall layout=grid ! identity ! fakesink tee. ! wall."
+            );
+            assert!(errors_of(&wall).is_empty());
+            assert!(!errors_of(&wall.replace("identity", "identity error-after=2")).is_empty());
             let scale = format!(
                 "videotestsrc num-buffers=2 ! video/x-raw,format=NV12,width={width},height={height} ! \
                  rscudaupload n-threads=2 profiling=true ! rscudadeinterlace mode=interlaced ! \

@@ -73,6 +73,9 @@ fn sweep(launch: &str, read: Reader, with_libgstcuda: bool) {
 
         // The context can outlast the elements, and then only the log is left to tell.
         let posted = errors.iter().any(|error| error.says(&[&call, name]));
+        // A compositor compiles on a thread that has one error to give, which after a sticky one may be a later call's.
+        let sticks = code == sim::ILLEGAL_ADDRESS && launch.contains("compositor");
+        let posted = posted || (sticks && errors.first().is_some_and(|error| error.says(&[name])));
         let logged = nth > good.running_calls && log.lock().contains(&call);
         let unharmed = frames == good.frames;
         let explained = errors.first().is_some_and(|error| error.says(&[]));
@@ -140,6 +143,13 @@ fn through_the_deinterlacer_and_a_lut() {
     sweep_alone(&format!("rscudaupload ! {look} ! rscudadeinterlace mode=interlaced fields=top"), |buffer, info| {
         by_cpu(buffer, info).map(|picture| Picture(picture.0.chunks(16).step_by(2).flatten().copied().collect()))
     });
+}
+
+#[test]
+fn through_a_compositor() {
+    let launch = "rscudaupload ! tee name=tee ! wall.sink_0 tee. ! wall.sink_1 \
+                  rscudacompositor name=wall sink_1::xpos=3 sink_1::width=9 sink_1::alpha=0.5";
+    sweep_alone(launch, by_cpu);
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod bad_input;
 mod batches;
 mod camera;
 mod capabilities;
+mod compositor;
 mod decorated;
 mod endurance;
 mod failures;
