@@ -56,6 +56,20 @@ impl Context {
         Ok(Self::new(raw.cast(), device, handle.owner.replace(Box::new(()))))
     }
 
+    /// Runs `work` with this context current, so that its calls do not each push and pop it.
+    pub fn enter<T, E: From<Error>>(
+        &self,
+        work: impl FnOnce() -> std::result::Result<T, E>,
+    ) -> std::result::Result<T, E> {
+        self.handle.enter(work)
+    }
+
+    /// Unloads the modules that nothing uses, if there are too many. That waits for all the context's work, some of which
+    /// may wait for a frame's pusher, so it is not for a streaming thread.
+    pub fn trim_modules(&self) {
+        self.modules.trim();
+    }
+
     pub fn raw(&self) -> *mut c_void {
         self.handle.raw.0.cast()
     }

@@ -7,11 +7,11 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::driver::{NOT_READY, Raw, call, fetch, sys};
 use super::handle::Handle;
-use super::pace::Pace;
+use super::pace::{Pace, Record};
 use super::{Error, Result, Stream};
 
 /// How many fences are recorded at once after one was wanted.
@@ -21,7 +21,7 @@ pub struct Event {
     context: Arc<Handle>,
     raw: Raw<sys::CUevent_st>,
     timed: bool,
-    recorded: Instant,
+    recorded: Record,
     pace: Arc<Pace>,
 }
 
@@ -34,7 +34,7 @@ impl Event {
             context: stream.context.clone(),
             raw,
             timed,
-            recorded: Instant::now(),
+            recorded: stream.pace.record(),
             pace: stream.pace.clone(),
         };
         let spare = spare.map(own);
@@ -158,6 +158,11 @@ impl Stream {
     }
 }
 
+fn nap(time: Duration) -> bool {
+    std::thread::sleep(time);
+    true
+}
+
 impl Fence {
     /// Records the fence now if it is likely to be waited for, or if `always`.
     pub fn settle(&self, always: bool) -> Result<()> {
@@ -182,19 +187,25 @@ impl Fence {
 
     /// Sleeps until it has passed, for someone who needs the result.
     pub fn sync(&self) -> Result<()> {
-        self.sleep(true)
+        self.sleep(true, nap)
     }
 
     /// Sleeps until it has passed, at less cost and perhaps a little longer: for someone with work queued behind it.
     pub fn sync_patiently(&self) -> Result<()> {
-        self.sleep(false)
+        self.sleep(false, nap)
     }
 
-    fn sleep(&self, urgent: bool) -> Result<()> {
+    /// As [`Fence::sync_patiently`], but `nap` does the sleeping, and ends the wait early by returning false.
+    pub fn sync_with(&self, nap: impl Fn(Duration) -> bool) -> Result<()> {
+        self.sleep(false, nap)
+    }
+
+    fn sleep(&self, urgent: bool, nap: impl Fn(Duration) -> bool) -> Result<()> {
         if !self.has_passed() {
             let event = self.0.wanted_event()?;
-            event.pace.wait(event.recorded, urgent, || event.is_done())?;
-            self.0.done.store(true, Ordering::Release);
+            if event.pace.wait(event.recorded, urgent, || event.is_done(), nap)? {
+                self.0.done.store(true, Ordering::Release);
+            }
         }
         Ok(())
     }

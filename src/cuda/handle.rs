@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MPL-2.0
-//! Enters a CUDA context, for the length of one call.
+//! Enters a CUDA context, for the length of some work.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::driver::{Raw, call, fetch, sys};
-use super::{Owner, Result, cleanup};
+use super::{Error, Owner, Result, cleanup};
 
 /// The context itself. Resources hold this rather than the [`Context`](super::Context) that caches them.
 pub(super) struct Handle {
@@ -21,12 +21,23 @@ pub(super) struct Handle {
 impl Handle {
     /// Runs `work` with this context current.
     pub fn with<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.enter(work)
+    }
+
+    /// As [`Handle::with`], for any error. Where the context is current already, it costs only the question.
+    pub fn enter<T, E: From<Error>>(
+        &self,
+        work: impl FnOnce() -> std::result::Result<T, E>,
+    ) -> std::result::Result<T, E> {
         // SAFETY: the context lives as long as `self`, and each push has its pop.
         unsafe {
+            if fetch!(cuCtxGetCurrent())? == self.raw.0 {
+                return work();
+            }
             call!(cuCtxPushCurrent_v2(self.raw.0))?;
             let result = work();
             let popped = fetch!(cuCtxPopCurrent_v2());
-            result.and_then(|value| popped.map(|_| value))
+            result.and_then(|value| Ok(popped.map(|_| value)?))
         }
     }
 

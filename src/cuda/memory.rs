@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MPL-2.0
-//! Device and pinned memory, and textures over device memory.
+//! Device memory, and host memory that is pinned or registered.
 //!
 //! None of these knows what work uses it: the owner waits for that before dropping one.
 
@@ -84,5 +84,32 @@ impl Drop for PinnedMemory {
     fn drop(&mut self) {
         // SAFETY: the allocation is ours.
         self.context.release(|| unsafe { call!(cuMemFreeHost(self.data.0)) });
+    }
+}
+
+/// Someone else's host memory, page-locked so that any context can copy it at full speed.
+pub struct RegisteredMemory {
+    context: Arc<Handle>,
+    address: u64,
+}
+
+impl RegisteredMemory {
+    /// # Safety
+    /// `size` bytes at `address` stay mapped for as long as the result lives.
+    pub unsafe fn new(context: &Context, address: u64, size: usize) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        let make = || unsafe { call!(cuMemHostRegister_v2(address as _, size, sys::CU_MEMHOSTREGISTER_PORTABLE)) };
+        context.handle.create(make, |context, ()| RegisteredMemory { context, address })
+    }
+
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+}
+
+impl Drop for RegisteredMemory {
+    fn drop(&mut self) {
+        // SAFETY: the registration is ours.
+        self.context.release(|| unsafe { call!(cuMemHostUnregister(self.address as _)) });
     }
 }

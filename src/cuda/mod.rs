@@ -34,7 +34,7 @@ pub use fence::{Event, Fence};
 #[cfg(feature = "gl")]
 pub use graphics::GlBuffer;
 pub use image::Image;
-pub use memory::{DeviceMemory, PinnedMemory};
+pub use memory::{DeviceMemory, PinnedMemory, RegisteredMemory};
 pub use module::{LaunchConfig, Module};
 pub use module_cache::CachedModule;
 pub use scratch::Scratch;

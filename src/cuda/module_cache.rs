@@ -51,18 +51,20 @@ pub(super) struct ModuleCache(Mutex<HashMap<Key, Arc<CachedModule>>>);
 
 impl ModuleCache {
     pub fn get(&self, context: &Arc<Handle>, name: &'static str, constants: &[u32]) -> Arc<CachedModule> {
-        // Unloading waits for the GPU, so these go after the lock.
-        let mut unused = Vec::new();
         let mut modules = self.0.lock();
-        let full = modules.len() >= CAPACITY;
         let module = modules.entry((name, constants.into())).or_insert_with_key(|key| {
             let (module, compiling, claimed) = Default::default();
             Arc::new(CachedModule { context: context.clone(), key: key.clone(), module, compiling, claimed })
         });
-        let module = module.clone();
-        if full && !module.is_loaded() {
-            unused.extend(modules.extract_if(|_, module| Arc::strong_count(module) == 1));
+        module.clone()
+    }
+
+    pub fn trim(&self) {
+        let mut modules = self.0.lock();
+        if modules.len() > CAPACITY {
+            let unused: Vec<_> = modules.extract_if(|_, module| Arc::strong_count(module) == 1).collect();
+            // Unloading waits for the GPU, so these go after the lock.
+            drop((modules, unused));
         }
-        module
     }
 }

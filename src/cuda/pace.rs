@@ -4,7 +4,9 @@
 //! The driver's own sleeping wait goes through an interrupt and a second thread, and in a virtual
 //! machine it wakes a third of a 4K download late. But a stream does the same work for each frame.
 //! So a wait sleeps until the event is due by the last ones, and an urgent wait wakes early and polls.
+//! Polling is for a GPU that would otherwise stand idle, so it stops once other work is known to be queued.
 
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -12,7 +14,8 @@ use parking_lot::Mutex;
 use super::Result;
 
 /// The polling that an urgent wait aims for, which covers a timer's jitter, and the most that it does.
-const MARGIN: Duration = Duration::from_micros(30);
+static MARGIN: std::sync::LazyLock<Duration> =
+    std::sync::LazyLock::new(|| Duration::from_micros(std::env::var("TUNE_MARGIN").map_or(30, |v| v.parse().unwrap())));
 const LONGEST_POLL: Duration = Duration::from_micros(80);
 /// The first step back after sleeping too long. It doubles each time in a row.
 const STEP: Duration = Duration::from_micros(8);
@@ -33,37 +36,81 @@ struct Guess {
     overslept: u32,
 }
 
-/// What one stream's waits have learnt: the patient ones, then the urgent ones.
+/// The threads that are waiting for a result now.
+static READERS: AtomicU32 = AtomicU32::new(0);
+
+/// An event's place in time, and among its stream's.
+#[derive(Clone, Copy)]
+pub(super) struct Record {
+    time: Instant,
+    number: u32,
+}
+
 #[derive(Default)]
-pub(super) struct Pace([Mutex<Guess>; 2]);
+pub(super) struct Pace {
+    /// What one stream's waits have learnt: the patient ones, then the urgent ones.
+    guesses: [Mutex<Guess>; 2],
+    records: AtomicU32,
+}
 
 impl Pace {
-    pub fn wait(&self, recorded: Instant, urgent: bool, is_done: impl Fn() -> Result<bool>) -> Result<()> {
+    pub fn record(&self) -> Record {
+        Record { time: Instant::now(), number: self.records.fetch_add(1, Ordering::Relaxed).wrapping_add(1) }
+    }
+
+    /// Whether the event is done, which it is unless `nap` has returned false.
+    pub fn wait(
+        &self,
+        record: Record,
+        urgent: bool,
+        is_done: impl Fn() -> Result<bool>,
+        nap: impl Fn(Duration) -> bool,
+    ) -> Result<bool> {
         if is_done()? {
-            return Ok(());
+            return Ok(true);
         }
-        let learnt = &self.0[usize::from(urgent)];
+        let alone = READERS.fetch_add(urgent.into(), Ordering::Relaxed) == 0;
+        let is_last = record.number == self.records.load(Ordering::Relaxed);
+        let result = self.sleep(record.time, urgent && alone && is_last, is_done, nap);
+        READERS.fetch_sub(urgent.into(), Ordering::Relaxed);
+        result
+    }
+
+    fn sleep(
+        &self,
+        recorded: Instant,
+        polls: bool,
+        is_done: impl Fn() -> Result<bool>,
+        nap: impl Fn(Duration) -> bool,
+    ) -> Result<bool> {
+        let learnt = &self.guesses[usize::from(polls)];
         let (mut guess, start) = (*learnt.lock(), Instant::now());
         let due = guess.due[0].min(guess.due[1]);
-        let nap = due.saturating_sub(start - recorded + guess.lag);
-        if !nap.is_zero() {
-            std::thread::sleep(nap);
-            guess.lag = (guess.lag * 7 + start.elapsed().saturating_sub(nap).min(LONGEST_LAG)) / 8;
+        let first = due.saturating_sub(start - recorded + guess.lag);
+        if !first.is_zero() {
+            if !nap(first) {
+                return Ok(false);
+            }
+            guess.lag = (guess.lag * 7 + start.elapsed().saturating_sub(first).min(LONGEST_LAG)) / 8;
         }
 
         let (woken, mut last_miss) = (Instant::now(), None);
         while !is_done()? {
             let now = *last_miss.insert(Instant::now());
-            if !urgent || now - woken > LONGEST_POLL {
-                std::thread::sleep(((now - start) / 6).clamp(RECHECK[0], RECHECK[1]));
+            if (!polls || now - woken > LONGEST_POLL) && !nap(((now - start) / 6).clamp(RECHECK[0], RECHECK[1])) {
+                return Ok(false);
             }
         }
+        // A patient wait that wakes early costs a second sleep, so it steps back more slowly.
+        let doublings = (guess.overslept / if polls { 1 } else { 2 }).min(10);
         let (next, overslept) = match last_miss {
-            Some(miss) if urgent => ((miss - recorded).saturating_sub(MARGIN), 0),
+            Some(miss) if polls => ((miss - recorded).saturating_sub(*MARGIN), 0),
             Some(_) => (recorded.elapsed(), 0),
-            None => (due.saturating_sub(STEP * (1 << guess.overslept.min(10))), guess.overslept.saturating_add(1)),
+            None => (due.saturating_sub(STEP * (1 << doublings)), guess.overslept.saturating_add(1)),
         };
-        *learnt.lock() = Guess { due: [next.min(LONGEST_NAP), guess.due[0]], overslept, ..guess };
-        Ok(())
+        let next = next.min(LONGEST_NAP);
+        let believed = !polls && next <= due * 3 / 2;
+        *learnt.lock() = Guess { due: [next, if believed { next } else { guess.due[0] }], overslept, ..guess };
+        Ok(true)
     }
 }

@@ -83,9 +83,10 @@ impl Compiler {
     /// Has a kernel compiled on another thread, unless it is there or on its way.
     pub fn start(&mut self, kernel: &Kernel) {
         if kernel.module.claim() {
-            let kernel = kernel.clone();
+            let (kernel, context) = (kernel.clone(), self.context.clone());
             let compile = move || {
-                let (loaded, failure) = cleanup::watching(|| kernel.module.load(|words| kernel.ptx(words)).map(drop));
+                let load = || kernel.module.load(|words| kernel.ptx(words)).map(|_| context.trim_modules());
+                let (loaded, failure) = cleanup::watching(load);
                 loaded.and(failure.map_or(Ok(()), |error| Err(error.into())))
             };
             // Without a thread, the kernel is compiled when it is needed.
@@ -108,5 +109,6 @@ impl Drop for Compiler {
                 cleanup::note(Err(error));
             }
         }
+        self.context.trim_modules();
     }
 }

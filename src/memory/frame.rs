@@ -26,7 +26,7 @@ pub struct Frame {
     /// For each plane, the end of the memory that holds it.
     ends: Planes<usize>,
     maps: Vec<Arc<gst::MappedMemory<gst::memory::Readable>>>,
-    /// The buffer that work on lent memory has to hold.
+    /// The buffer that work on lent memory has to hold. It is last, since the surfaces must go before its memory.
     loan: Option<gst::Buffer>,
 }
 
@@ -56,17 +56,26 @@ impl Frame {
 
     /// The frame where it is, if the GPU can address it there. `layout` has been checked against `buffer`.
     pub fn in_place(buffer: &gst::BufferRef, layout: &Layout, gpu: &Gpu) -> Result<Option<Frame>> {
+        Self::in_memories(buffer, layout, |index| match (Allocation::of(buffer.peek_memory(index)), &gpu.library) {
+            (Some(own), _) => Ok(Some(own.surface.clone())),
+            (None, Some(library)) => library.adopt(buffer.peek_memory(index)),
+            (None, None) => Ok(None),
+        })
+    }
+
+    /// As [`Frame::in_place`], given the surface of the memory at each index.
+    pub(super) fn in_memories(
+        buffer: &gst::BufferRef,
+        layout: &Layout,
+        surface_of: impl Fn(usize) -> Result<Option<Arc<Surface>>>,
+    ) -> Result<Option<Frame>> {
         let (mut frame, mut previous) = (Frame::empty(), None);
         for plane in &layout.planes {
             let Some((index, offset)) = plane.holder(buffer).filter(|_| plane.stride >= 0) else { return Ok(None) };
             let memory = buffer.peek_memory(index);
             let surface = match frame.surfaces.last() {
                 Some(surface) if previous == Some(index) => Some(surface.clone()),
-                _ => match (Allocation::of(memory), &gpu.library) {
-                    (Some(own), _) => Some(own.surface.clone()),
-                    (None, Some(library)) => library.adopt(memory)?,
-                    (None, None) => None,
-                },
+                _ => surface_of(index)?,
             };
             let together = |surface: &Arc<Surface>| {
                 frame

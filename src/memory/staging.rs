@@ -1,44 +1,49 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Copies pageable frames into pinned memory, where the copy engine can read them.
 //!
-//! The driver would do this too, on one thread and while spinning. Registering a source's own
-//! memory instead is not safe: nothing says when the source frees it or maps something else there.
+//! The driver would do this too, on one thread and while spinning. No thread here spins.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock};
-
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use std::sync::{Arc, LazyLock, mpsc};
+use std::thread::Thread;
 
 use super::{Error, Frame, Result, Surface};
 use crate::cuda::Context;
 use crate::video::media::layout::{Layout, Plane};
 
-/// Eight threads fill a PCIe 5 link.
-const MOST_THREADS: usize = 8;
+/// More would finish sooner, but each costs a wake-up and slows the others.
+static MOST_THREADS: LazyLock<usize> =
+    LazyLock::new(|| std::env::var("TUNE_THREADS").map_or(4, |v| v.parse().unwrap()));
+static BYPASS: LazyLock<bool> = LazyLock::new(|| std::env::var("TUNE_PLAIN").is_err());
 const SLICE_BYTES: usize = 3 << 20;
 const BAND_BYTES: usize = 128 << 10;
-/// Below this, waking other threads costs more than it saves.
-const PARALLEL_BYTES: usize = 1 << 20;
+/// A thread is woken only for this much.
+const THREAD_BYTES: usize = 1 << 20;
 
-/// The threads that help the streaming thread, which is one of `threads` itself.
-fn start(threads: usize) -> std::result::Result<Arc<ThreadPool>, String> {
-    let pool = ThreadPoolBuilder::new()
-        .num_threads(threads.saturating_sub(1).max(1))
-        .thread_name(|_| "rscuda-stage".into())
-        .build();
-    pool.map(Arc::new).map_err(|error| format!("cannot start {threads} staging threads: {error}"))
+/// The threads that help the streaming thread. Each ends with its channel. A work-stealing pool's would spin.
+type Helpers = Arc<[mpsc::Sender<Arc<Work>>]>;
+
+/// The streaming thread is one of `threads` itself.
+fn start(threads: usize) -> std::result::Result<Helpers, String> {
+    let helper = |_| {
+        let (sender, inbox) = mpsc::channel::<Arc<Work>>();
+        let help = move || inbox.into_iter().for_each(|work| while work.copy_a_band() {});
+        std::thread::Builder::new().name("rscuda-stage".into()).spawn(help).map(|_| sender)
+    };
+    let helpers: std::io::Result<Helpers> = (1..threads).map(helper).collect();
+    helpers.map_err(|error| format!("cannot start {threads} staging threads: {error}"))
 }
 
 /// Shared by every element that leaves the number to us, so that many streams do not multiply it.
-static SHARED: LazyLock<std::result::Result<Arc<ThreadPool>, String>> =
-    LazyLock::new(|| start(std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS)));
+static SHARED: LazyLock<std::result::Result<Helpers, String>> =
+    LazyLock::new(|| start(std::thread::available_parallelism().map_or(1, usize::from).min(*MOST_THREADS)));
 
 #[derive(Default)]
 pub struct Stager {
     threads: usize,
-    helpers: Option<Arc<ThreadPool>>,
+    helpers: Option<Helpers>,
     /// The least recently used first. It grows to the number of frames in flight, which is bounded.
     slots: VecDeque<Arc<Surface>>,
 }
@@ -47,6 +52,14 @@ impl Stager {
     /// 0 threads means as many as help.
     pub fn new(threads: usize) -> Self {
         Stager { threads, ..Self::default() }
+    }
+
+    fn helpers(&mut self) -> Result<&Helpers> {
+        Ok(match &mut self.helpers {
+            Some(helpers) => helpers,
+            none => none
+                .insert(if self.threads == 0 { SHARED.clone() } else { start(self.threads) }.map_err(Error::Failed)?),
+        })
     }
 
     fn slot(&mut self, context: &Arc<Context>, size: usize) -> Result<Arc<Surface>> {
@@ -70,31 +83,18 @@ impl Stager {
         let staged = Frame::in_surface(&self.slot(context, frame.bytes())?, &layout);
         let count = frame.bytes().div_ceil(SLICE_BYTES).min(frame.planes()[0].rows);
         let slices: Vec<_> = (0..count).map(|index| [frame, &staged].map(|side| side.slice(index, count))).collect();
-        let work = Work::new(&slices);
-
-        // This thread copies too. Were it to sleep instead, it would wake after the others had finished.
-        let mut lead = || {
-            slices.iter().zip(&work.unfinished).enumerate().try_for_each(|(index, ([_, slice], unfinished))| {
-                while unfinished.load(Ordering::Acquire) > 0 {
-                    if !work.copy_a_band() {
-                        std::thread::yield_now();
-                    }
-                }
-                send(slice, index, count)
-            })
-        };
-        if self.threads == 1 || frame.bytes() < PARALLEL_BYTES {
-            return lead();
+        let (wanted, large) = ((frame.bytes() / THREAD_BYTES).saturating_sub(1), frame.bytes() > THREAD_BYTES);
+        let work = Arc::new(Work::new(&slices, large && *BYPASS));
+        if wanted > 0 {
+            self.helpers()?.iter().take(wanted).for_each(|helper| drop(helper.send(work.clone())));
         }
-        let helpers = match &mut self.helpers {
-            Some(helpers) => helpers,
-            none => none
-                .insert(if self.threads == 0 { SHARED.clone() } else { start(self.threads) }.map_err(Error::Failed)?),
-        };
-        helpers.in_place_scope(|scope| {
-            (0..helpers.current_num_threads()).for_each(|_| scope.spawn(|_| while work.copy_a_band() {}));
-            lead()
-        })
+        // This thread copies too. Were it to sleep instead, it would wake after the others had finished.
+        let sent = slices.iter().enumerate().try_for_each(|(index, [_, slice])| {
+            work.finish(index);
+            send(slice, index, count)
+        });
+        (0..count).for_each(|index| work.finish(index));
+        sent
     }
 }
 
@@ -111,11 +111,16 @@ struct Work {
     next: AtomicUsize,
     /// Bands, for each slice.
     unfinished: Vec<AtomicUsize>,
+    /// It is woken as each slice is complete.
+    lead: Thread,
+    /// The frame would push everything else out of the cache.
+    large: bool,
 }
 
 impl Work {
-    fn new(slices: &[[Frame; 2]]) -> Work {
-        let mut work = Work { bands: Vec::new(), next: AtomicUsize::new(0), unfinished: Vec::new() };
+    fn new(slices: &[[Frame; 2]], large: bool) -> Work {
+        let lead = std::thread::current();
+        let mut work = Work { bands: Vec::new(), next: AtomicUsize::new(0), unfinished: Vec::new(), lead, large };
         for (slice, [from, to]) in slices.iter().enumerate() {
             let before = work.bands.len();
             for (&from, &to) in from.planes().iter().zip(to.planes()) {
@@ -139,11 +144,48 @@ impl Work {
         for row in rows.clone().step_by(together) {
             let [source, target] =
                 [from, to].map(|plane| plane.offset.wrapping_add_signed(row as isize * plane.stride));
-            // SAFETY: the source is mapped and was checked against its buffer. The slot is idle and
-            // dense, and each band goes to one thread.
-            unsafe { std::ptr::copy_nonoverlapping(source as *const u8, target as *mut u8, together * from.row_bytes) };
+            let copy = if self.large { copy_past_the_cache } else { std::ptr::copy_nonoverlapping };
+            // SAFETY: the source was checked against its buffer, and `stage` keeps it mapped until every band is
+            // finished. The slot is idle and dense, and each band goes to one thread.
+            unsafe { copy(source as *const u8, target as *mut u8, together * from.row_bytes) };
         }
-        self.unfinished[*slice].fetch_sub(1, Ordering::Release);
+        if self.unfinished[*slice].fetch_sub(1, Ordering::Release) == 1 {
+            self.lead.unpark();
+        }
         true
     }
+
+    /// For the lead: copies, or else sleeps, until a slice is complete.
+    fn finish(&self, slice: usize) {
+        while self.unfinished[slice].load(Ordering::Acquire) > 0 {
+            if !self.copy_a_band() {
+                std::thread::park();
+            }
+        }
+    }
 }
+
+/// An ordinary store first reads its line, which is a third of a copy's traffic.
+///
+/// # Safety
+/// As for [`std::ptr::copy_nonoverlapping`].
+#[cfg(target_arch = "x86_64")]
+unsafe fn copy_past_the_cache(from: *const u8, to: *mut u8, bytes: usize) {
+    use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+    let start = to.align_offset(64).min(bytes);
+    let end = bytes - (bytes - start) % 64;
+    // SAFETY: the caller's promise. The streamed stores are aligned, and fenced before anyone hears of them.
+    unsafe {
+        std::ptr::copy_nonoverlapping(from, to, start);
+        for line in (start..end).step_by(64) {
+            for at in [0, 16, 32, 48].map(|part| line + part) {
+                _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast()));
+            }
+        }
+        std::ptr::copy_nonoverlapping(from.add(end), to.add(end), bytes - end);
+        _mm_sfence();
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+use std::ptr::copy_nonoverlapping as copy_past_the_cache;

@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 
 use super::watch::Watcher;
 use crate::cuda::{
-    Context, DeviceMemory, Fence, Owner, PinnedMemory, Place, Result, Rows, Stream, VirtualMemory, cleanup,
+    Context, DeviceMemory, Fence, Owner, PinnedMemory, Place, RegisteredMemory, Result, Rows, Stream, VirtualMemory,
+    cleanup,
 };
 
 /// The host's copy of device memory, made by the first CPU map.
@@ -96,6 +97,16 @@ impl Surface {
     pub fn pinned(context: &Arc<Context>, size: usize) -> Result<Arc<Self>> {
         let memory = PinnedMemory::new(context, size)?;
         Ok(Self::new(context, memory.address(), size, false, false, Box::new(memory)))
+    }
+
+    /// Someone else's host memory. `charge` is dropped after it.
+    pub(super) fn registered(
+        context: &Arc<Context>,
+        memory: RegisteredMemory,
+        size: usize,
+        charge: impl Send + Sync + 'static,
+    ) -> Arc<Self> {
+        Self::new(context, memory.address(), size, false, true, Box::new((memory, charge)))
     }
 
     /// Someone else's device memory. `owner` is dropped once all work on it is done.

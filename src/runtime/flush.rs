@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MPL-2.0
 //! The waits of a streaming thread, which a flush ends.
 
+use std::time::Duration;
+
 use gst::prelude::*;
 use parking_lot::{Condvar, Mutex};
 
@@ -67,14 +69,25 @@ impl FlushSignal {
         self.changed.notify_all();
     }
 
-    /// Sleeps until another thread has seen `fence` pass, or until a flush.
-    pub(super) fn wait(&self, fence: &Fence) -> Result<()> {
+    /// Sleeps until `fence` has passed, or until a flush. If it is `watched`, another thread says when.
+    pub(super) fn wait(&self, fence: &Fence, watched: bool) -> Result<()> {
+        if !watched {
+            fence.sync_with(|time| self.nap(time))?;
+        }
         let mut state = self.state.lock();
-        self.changed.wait_while(&mut state, |state| !(fence.has_passed() || state.flushing || state.failure.is_some()));
+        let waits = |state: &mut State| watched && !(fence.has_passed() || state.flushing || state.failure.is_some());
+        self.changed.wait_while(&mut state, waits);
         match state.failure.take() {
             Some(failure) => Err(failure.into()),
             None if fence.has_passed() => Ok(()),
             None => Err(gst::FlowError::Flushing.into()),
         }
+    }
+
+    /// False if a flush ended it.
+    fn nap(&self, time: Duration) -> bool {
+        let mut state = self.state.lock();
+        self.changed.wait_while_for(&mut state, |state| !state.flushing, time);
+        !state.flushing
     }
 }

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Bounds an element's work in flight, and holds lent buffers until the GPU is done with them.
 //!
-//! A wait in the driver cannot be interrupted, so a helper thread does the waiting and the streaming
-//! thread sleeps where a flush can wake it. An element that keeps up never starts that thread.
+//! The streaming thread sleeps where a flush can wake it. A helper thread holds the lent buffers, so that each goes back
+//! at once and not with the next frame. An element that is lent nothing never starts that thread.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, mpsc};
@@ -24,7 +24,8 @@ type Job = (Fence, Vec<gst::Buffer>);
 /// Belongs to the streaming thread. Dropping it waits until the held buffers are released.
 pub struct InFlight {
     flush: Arc<FlushSignal>,
-    batches: VecDeque<Fence>,
+    /// Each with whether the helper thread waits for it.
+    batches: VecDeque<(Fence, bool)>,
     frames: usize,
     bytes: usize,
     waiter: Option<(mpsc::Sender<Job>, JoinHandle<()>)>,
@@ -58,18 +59,11 @@ impl InFlight {
         jobs.send(job).map_err(|_| Error::Failed("the waiting thread is gone".into()))
     }
 
-    /// Sleeps until `fence` has passed, or until a flush.
-    pub fn wait(&mut self, fence: &Fence) -> Result<()> {
-        if !fence.is_done()? {
-            self.hand_over((fence.clone(), Vec::new()))?;
-        }
-        self.flush.wait(fence)
-    }
-
     /// Sleeps until there is room for another frame.
     pub fn make_room(&mut self) -> Result<()> {
         while self.batches.len() >= BATCHES {
-            self.wait(&self.batches[0].clone())?;
+            let (fence, watched) = &self.batches[0];
+            self.flush.wait(fence, *watched)?;
             self.batches.pop_front();
         }
         Ok(())
@@ -80,12 +74,13 @@ impl InFlight {
         (self.frames, self.bytes) = (self.frames + if copied > 0 { COPY_WEIGHT } else { 1 }, self.bytes + copied);
         let closes = !lent.is_empty() || self.frames >= BATCH_FRAMES || self.bytes >= BATCH_BYTES;
         let settled = fence.settle(closes || copied > 0);
+        let watched = !lent.is_empty();
+        if watched {
+            self.hand_over((fence.clone(), lent))?;
+        }
         if closes {
             (self.frames, self.bytes) = (0, 0);
-            self.batches.push_back(fence.clone());
-        }
-        if !lent.is_empty() {
-            self.hand_over((fence.clone(), lent))?;
+            self.batches.push_back((fence.clone(), watched));
         }
         Ok(settled?)
     }

@@ -9,7 +9,7 @@ use crate::video::media::layout::Layout;
 
 impl Queue {
     /// An input frame, somewhere that [`Queue::copy`] can take it from. `on_device` is what its caps claim.
-    pub fn reach(&self, buffer: &gst::Buffer, layout: &Layout, on_device: bool) -> Result<Frame> {
+    pub fn reach(&mut self, buffer: &gst::Buffer, layout: &Layout, on_device: bool) -> Result<Frame> {
         let frame = Frame::in_place(buffer, layout, &self.gpu)?;
         let detour = match frame.as_ref().map(Frame::residence) {
             Some(Residence::Device(context)) if context.is(&self.gpu.context) => None,
@@ -25,8 +25,14 @@ impl Queue {
             return Ok(frame.holding(buffer));
         }
         if detour.is_none() {
-            self.stats
-                .slower(Counter::Staged, "the frame is in pageable memory, as upstream did not take the pinned pool");
+            if let Some(frame) = self.registrar.frame(&self.gpu.context, buffer, layout)? {
+                self.stats.add(Counter::Registered, 1);
+                return Ok(frame);
+            }
+            self.stats.slower(
+                Counter::Staged,
+                "the frame is in pageable memory that is not registered, and not from the pinned pool",
+            );
         }
         Frame::mapped(buffer, layout)
     }

@@ -9,7 +9,7 @@ use super::in_flight::InFlight;
 use super::stats::{Counter, Stats};
 use crate::cuda::{Event, Stream};
 use crate::kernels::Program;
-use crate::memory::{self, Frame, Gpu, Observer, Residence, Result, Stager, Surface};
+use crate::memory::{self, Frame, Gpu, Observer, Registrar, Residence, Result, Stager, Surface};
 
 /// Any number of frames, such as `[]`, `[&frame]` or `&frames`.
 pub trait Frames<'a>: IntoIterator<Item = &'a Frame, IntoIter: Clone> {}
@@ -25,6 +25,7 @@ pub struct Queue {
     pub stats: Arc<Stats>,
     pub flush: Arc<FlushSignal>,
     pub stager: Stager,
+    pub(super) registrar: Registrar,
     profiling: Arc<AtomicBool>,
     /// These take the inputs that a kernel cannot read where they are, and bitmaps.
     pub(super) landings: Vec<Arc<Surface>>,
@@ -47,6 +48,7 @@ impl Queue {
             stats: stats.clone(),
             flush: flush.clone(),
             stager: Stager::default(),
+            registrar: Registrar::default(),
             profiling: profiling.clone(),
             landings: Vec::new(),
             program: None,
@@ -90,11 +92,15 @@ impl Queue {
         };
         let (reads, writes) = (reads.into_iter(), writes.into_iter());
         let lent = reads.clone().chain(writes.clone()).filter_map(Frame::loan).cloned().collect();
-        let result = memory::submit(stream, reads.flat_map(Frame::surfaces), writes.flat_map(Frame::surfaces), timed);
-        let fence = result.as_ref().map_or_else(|_| stream.fence(), |(_, fence)| fence.clone());
-        let noted = self.in_flight.add(&fence, copied, lent);
-        let (result, _) = result?;
-        noted?;
+        let result = self.gpu.context.enter(|| {
+            let result =
+                memory::submit(stream, reads.flat_map(Frame::surfaces), writes.flat_map(Frame::surfaces), timed);
+            let noted = match &result {
+                Ok((_, fence)) => self.in_flight.add(fence, copied, lent),
+                Err(_) => self.in_flight.add(&stream.fence(), copied, lent),
+            };
+            result.and_then(|(result, _)| noted.map(|()| result))
+        })?;
         events.into_iter().try_for_each(|events| self.stats.time(events))?;
         Ok(result)
     }
@@ -145,6 +151,6 @@ impl Queue {
 
     /// Sleeps until all queued work is done, so that a failure in it is not missed, or until a flush.
     pub fn drain(&mut self) -> Result<()> {
-        self.in_flight.wait(&self.stream.fence())
+        self.flush.wait(&self.stream.fence(), false)
     }
 }

@@ -25,6 +25,7 @@ pub enum Counter {
     Debayer,
     Warp,
     Specialised,
+    Registered,
     Staged,
     ThroughHost,
     PeerCopies,
@@ -34,7 +35,7 @@ pub enum Counter {
     Dropped,
 }
 
-const NAMES: [&str; 17] = [
+const NAMES: [&str; 18] = [
     "frames",
     "bytes",
     "gpu-time",
@@ -45,6 +46,7 @@ const NAMES: [&str; 17] = [
     "debayer",
     "warp",
     "specialised",
+    "registered",
     "staged",
     "through-host",
     "peer-copies",
@@ -129,6 +131,7 @@ impl Stats {
         let counts = NAMES.into_iter().zip(self.counters.iter().map(|counter| counter.load(Ordering::Relaxed)));
         // No kernel counts as `texture`, but programs may read it.
         let fields = counts.chain([("texture", 0), ("scratch-used", used), ("scratch-reserved", reserved)]);
+        let fields = fields.chain([("registered-bytes", crate::memory::registered_bytes() as u64)]);
         gst::Structure::from_iter(
             "application/x-rscuda-stats",
             fields.map(|(name, count)| (name, count.to_send_value())),

@@ -34,7 +34,7 @@ impl ObjectImpl for Upload {
     properties!({
         [glib::ParamSpecUInt::builder("n-threads")
             .nick("Threads")
-            .blurb("Threads that copy pageable frames into pinned memory. 0 shares up to 8 among all elements")
+            .blurb("Threads that copy pageable frames into pinned memory. 0 shares a few among all elements")
             .maximum(256)
             .mutable_ready()
             .build()]

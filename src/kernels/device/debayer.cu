@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MPL-2.0
-// Demosaics a Bayer frame, and develops its colours. docs/cameras.md defines the methods.
+// Demosaics a Bayer frame, and develops its colours. docs/camera.md defines the methods.
 //
 // A thread keeps its cell's window in registers. Everything is written for every site, and whatever the
 // order, the method and the output's chroma do not need, loads included, is dropped with the specialisation.
@@ -60,7 +60,7 @@ DEVICE void read_window(const Spec &spec, const Params &p, int column, int top, 
   UNROLL for (int y = -UP - REACH; y < CELL + REACH; y++) UNROLL for (int x = -BEFORE * CELL; x < 2 * CELL; x += CELL)
   EACH_RUN RUN(x, y) = {};
   if (inside && channel.access >= 4) {
-    EACH_RUN {
+    EACH_RUN if (x >= -CELL || as_bits(spec.across[0])) {
       read_row(channel, rows[0].at(column * channel.cell_bytes, top + y) + x / CELL * (i64)channel.cell_bytes, RUN(x, y));
       if (is_big_endian(channel)) UNROLL for (u32 &word : RUN(x, y).word) word = permute(word, 0, 0x2301);
     }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MPL-2.0
-// Samples a frame through a lens's map, into one of the same format. docs/cameras.md defines it.
+// Samples a frame through a lens's map, into one of the same format. docs/camera.md defines it.
 //
 // A warp of threads takes a row of cells, so its taps lie along a slanted line of the source. Global memory would serve
 // that a source row at a time. So a block first copies the box that its tile comes from to shared memory, if it fits.

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MPL-2.0
-//! From a sensor's mosaic to R'G'B'. `docs/cameras.md` defines it.
+//! From a sensor's mosaic to R'G'B'. `docs/camera.md` defines it.
 
 use gst::glib;
 use gst_video::{VideoColorMatrix, VideoColorPrimaries, VideoColorRange, VideoTransferFunction};

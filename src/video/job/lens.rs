@@ -26,10 +26,11 @@ fn projected(matrix: &Affine, [x, y]: [f64; 2]) -> ([f64; 2], f64) {
     ([x / depth, y / depth], depth)
 }
 
-/// Points round a box, from corner to corner, on the outer edges of its pixels.
+/// Points in turn round a box, from a corner and back to it, on the outer edges of its pixels.
 fn outline(rect: Rect) -> impl Iterator<Item = [f64; 2]> {
-    let shares = (0..=POINTS).map(|n| f64::from(n) / f64::from(POINTS));
-    let sides = shares.flat_map(|share| [[share, 0.0], [share, 1.0], [0.0, share], [1.0, share]]);
+    let there_and_back = |way: f64| (1.5 - (way - 1.5).abs()).clamp(0.0, 1.0);
+    let sides = (0..=4 * POINTS).map(|n| f64::from(n) / f64::from(POINTS));
+    let sides = sides.map(move |way| [way, way - 1.0].map(there_and_back));
     sides.map(move |shares| [0, 1].map(|a| f64::from(rect.start[a]) + shares[a] * f64::from(rect.size[a]) - 0.5))
 }
 
@@ -93,7 +94,12 @@ impl Map {
             (0..2).all(|a| (f64::from(rect.start[a]) - 0.51..f64::from(rect.end(a)) - 0.49).contains(&point[a]))
         };
         // Its edge in the output is made of its own, and of the output's where that cuts it.
-        let own = outline(region).filter_map(|point| self.output_point(point, projected(&straight, point).0));
+        let own: Vec<_> =
+            outline(region).filter_map(|point| self.output_point(point, projected(&straight, point).0)).collect();
+        let may_show = |ends: &&[[f64; 2]]| {
+            (0..2).all(|a| ends[0][a].max(ends[1][a]) > -0.51 && ends[0][a].min(ends[1][a]) < f64::from(size[a]) - 0.49)
+        };
+        let own = own.windows(2).filter(may_show).flatten().copied();
         let cut = outline(whole).filter(|&point| holds(region, self.source_point(point)));
         let (mut low, mut high, mut shown) = ([f64::MAX; 2], [f64::MIN; 2], false);
         for point in own.chain(cut) {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MPL-2.0
-//! From a camera's numbers to a job that undoes its lens. `docs/cameras.md` defines it.
+//! From a camera's numbers to a job that undoes its lens. `docs/camera.md` defines it.
 
 use gst::glib;
 

@@ -99,7 +99,16 @@ bool Allocation::reachable(const Context &from, bool write) const {
   return on_host() || device == from.device || from.peers.count(context) || context == from.handle;
 }
 
+// A registration locks this page. The lock goes with the mapping, and msync tells whether it is there.
+static void *marked_page(Address base, u64 size) { return reinterpret_cast<void *>((base + size / 2) & -Address(getpagesize())); }
+
+void Allocation::check_registration() const {
+  if (origin == Origin::HostRegister && !(msync(marked_page(base, size), 1, MS_INVALIDATE) && errno == EBUSY))
+    refuse(ILLEGAL_ADDRESS, "the memory at %#llx was freed while it was registered", base);
+}
+
 u8 *Allocation::bytes(Address address) const {
+  check_registration();
   if (on_host()) return reinterpret_cast<u8 *>(address);
   return backing ? backing->data + offset + (address - base) : nullptr;
 }
@@ -230,6 +239,7 @@ API Result cuMemHostRegister(void *pointer, u64 size, u32) {
     auto next = allocations.lower_bound(base);
     if (allocation_at(base) || (next != allocations.end() && next->first - base < size))
       throw HOST_MEMORY_ALREADY_REGISTERED;
+    if (mlock(marked_page(base, size), 1)) throw OPERATING_SYSTEM;
     pin(Origin::HostRegister, pointer, size);
   });
 }
@@ -238,7 +248,11 @@ ALSO_V2(cuMemHostRegister);
 API Result cuMemHostUnregister(Address base) {
   return call(__func__, IN_CONTEXT | RELEASE, [&] {
     if (!allocation_at(base)) refuse(HOST_MEMORY_NOT_REGISTERED, "%#llx is not registered", base);
-    drain_and_free(allocation_from(base, Origin::HostRegister, "a registered range"));
+    const Allocation &allocation = allocation_from(base, Origin::HostRegister, "a registered range");
+    Allocation ended{Origin::HostRegister, base, allocation.size, 0, 0, 0, nullptr, {}, 0, {}, {}};
+    drain_and_free(allocation);
+    ended.check_registration();
+    munlock(marked_page(base, ended.size), 1);
   });
 }
 

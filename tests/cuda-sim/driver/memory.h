@@ -74,6 +74,8 @@ struct Allocation {
   bool holds(Address address, u64 bytes) const { return bytes <= size && address - base <= size - bytes; }
   bool reachable(const Context &from, bool write) const;
   u8 *bytes(Address address) const;
+  // Of registered memory: refuses if its pages have been unmapped since, whatever is at their address now.
+  void check_registration() const;
 };
 extern std::map<Address, Allocation> allocations;
 

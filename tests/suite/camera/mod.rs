@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MPL-2.0
 
-//! Raw frames, lenses and the user's own kernel, against `docs/cameras.md` and `docs/kernel.md`.
+//! Raw frames, lenses and the user's own kernel, against `docs/camera.md` and `docs/kernel.md`.
 
 mod calibration;
 mod debayer;
@@ -79,7 +79,7 @@ fn clip_frame(format: &str, [width, height]: [u32; 2]) -> Option<Frame> {
     })
 }
 
-/// The launch line of `docs/cameras.md`, from another source.
+/// The launch line of `docs/camera.md`, from another source.
 #[test]
 fn a_bayer_camera_reaches_a_models_batch() {
     support::init();

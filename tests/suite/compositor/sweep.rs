@@ -212,12 +212,12 @@ fn three_hundred_inputs() {
     scene.assert_right(&scene.start().next());
 }
 
-/// A wall whose tiles have one ratio, or a picture that fills the output under others.
+/// A wall whose tiles have one ratio and lie on whole cells, or a picture that fills the output under others.
 fn steady_scene(rng: &mut Rng, from: &Kind, to: &Kind, is_wall: bool) -> Scene {
     let canvas = [rng.u32(130..280), rng.u32(66..130)];
     let mut tiles = Vec::new();
     if is_wall {
-        let size = [rng.u32(20..70), rng.u32(10..40)];
+        let size = [rng.u32(5..18) * 4, rng.u32(3..10) * 4];
         let own = size.map(|side| side * rng.u32(5..8) / 4);
         let position = |rng: &mut Rng| [0, 1].map(|axis| rng.i32(-2..canvas[axis] as i32 / 4) * 4);
         tiles.extend((0..5).map(|_| Tile::noise(from.caps(own), rng).at(position(rng), size)));
@@ -249,8 +249,11 @@ fn steady_geometry_earns_a_kernel_that_gives_the_same_bytes() {
     let (mut rng, mut tally) = (support::rng(), Tally::default());
     for (from, to) in family_pairs(&mut rng) {
         let (from, to) = (Kind::new(&mut rng, from), Kind::new(&mut rng, to));
-        on_both_kernels(&steady_scene(&mut rng, &from, &to, true), &mut tally);
+        // What has to be blended, or averaged by its alpha, stays with `compose`.
         if table::format_info(from.0).n_components() < 4 {
+            if !to.0.starts_with("A42") {
+                on_both_kernels(&steady_scene(&mut rng, &from, &to, true), &mut tally);
+            }
             on_both_kernels(&steady_scene(&mut rng, &from, &to, false), &mut tally);
         }
     }
@@ -274,10 +277,11 @@ fn moving_every_pad_compiles_and_allocates_nothing() {
                 set(&feed.pad, &tile.properties());
             }
             scene.assert_right(&playing.next());
+            support::repeat_until("the end of compiling", || !support::is_compiling());
             let counts = (sim::calls("cuLinkComplete"), sim::allocations(0));
             assert!(frame < 20 || *settled.get_or_insert(counts) == counts, "{counts:?} after {settled:?}");
         }
-        assert_eq!(sim::calls("cuLinkComplete"), 1);
+        assert_eq!(sim::calls("cuLinkComplete"), 2, "`compose`, and `reduce` behind it");
     });
 }
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MPL-2.0
 
-//! `cudawarp`, as `docs/cameras.md` and the manual of OpenCV's `initUndistortRectifyMap` define it.
+//! `cudawarp`, as `docs/camera.md` and the manual of OpenCV's `initUndistortRectifyMap` define it.
 
 use gst_video::VideoInfo;
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MPL-2.0
 
-//! `cudadebayer`, as `docs/cameras.md` defines it.
+//! `cudadebayer`, as `docs/camera.md` defines it.
 
 use gst_video::VideoInfo;
 

@@ -8,6 +8,7 @@ mod formats;
 mod memory;
 mod negotiation;
 pub mod raw;
+mod registration;
 mod steady;
 mod stream;
 
