@@ -6,12 +6,12 @@ use rayon::prelude::*;
 use crate::chain::caps_of;
 use crate::floors::Floors;
 use crate::frozen::Frozen;
-use crate::gpu_time::gpu_time;
 use crate::measure::bytes;
 use crate::reference::{self, Options, Rect, Samples};
-use crate::report::verdict;
-use crate::rows::{HD, Picture};
+use crate::report::Measured;
+use crate::rows::{HD, Target};
 use crate::support::{Frame, caps};
+use crate::timing::alone;
 
 const STREAMS: usize = 16;
 /// Each input has memory of its own, but there are only so many pictures.
@@ -32,42 +32,31 @@ fn error(batch: &gst::Buffer, noise: &[Frame], input: &gst::Caps, side: u32) -> 
     map.par_chunks(map.len() / STREAMS).enumerate().map(worst).max_by(f64::total_cmp).unwrap()
 }
 
-/// With no floors, the simulator runs it.
-fn rows(from: Picture, side: u32, mut floors: Option<&mut Floors>) -> String {
+/// With no floors it is so small that only the CPU's work counts, and the simulator runs it.
+pub fn measure(wanted: &dyn Fn(&str) -> bool, mut floors: Option<&mut Floors>) -> Vec<Measured> {
+    if !wanted("T1") {
+        return Vec::new();
+    }
+    let (from, side) = if floors.is_some() { (("NV12", HD), 640) } else { (("NV12", [16, 8]), 4) };
     let input = caps_of(from, false);
     let noise: Vec<_> = (0..PICTURES as u64)
         .map(|seed| Frame::noise(&caps::info(&input), &mut fastrand::Rng::with_seed(seed)))
         .collect();
     let inputs: Vec<_> = (0..STREAMS).map(|index| (input.clone(), &noise[index % PICTURES])).collect();
     let written = STREAMS * 3 * 2 * (side * side) as usize;
-    let floor = floors.as_mut().map_or(f64::NAN, |floors| floors.kernel(STREAMS * bytes(from), written));
-    let mut lines =
-        "| Row | Work | Ours | GPU | Floor | CPU | Against the targets |\n|---|---|--:|--:|--:|--:|---|\n".to_owned();
-    for (name, work, properties) in [
-        ("T1", "16 x 1080p NV12 to a 16x3x640x640 float16 batch", ""),
-        ("", "With `latency` at half a second, so that each pad queues frames", "latency=500000000"),
-    ] {
+    let floor = floors.as_mut().map(|floors| floors.kernel(STREAMS * bytes(from), written));
+    let row = |name, work, properties, targets: &[Target]| {
         let launch = format!("rscudatensor name=many width={side} height={side} data-type=float16 {properties}");
         let frozen = Frozen::new(&launch, "rs", &inputs, |_| ());
-        let ours = frozen.cost();
-        let gpu =
-            floors.as_ref().map_or(f64::NAN, |floors| gpu_time(floors, &frozen.caps(), |count| frozen.run(count)));
+        let measured = Measured::new(name, work, targets, alone(frozen.run()));
+        let gpu = floors.as_ref().map(|floors| frozen.on_gpu(floors));
         // The converter's bound, and float16's rounding.
-        let error = error(&frozen.run(1), &noise, &input, side);
+        let error = error(&frozen.pull(1), &noise, &input, side);
         assert!(error <= 0.1 + 255.0 / 4096.0, "T1 is {error} steps from the reference");
-        let verdicts =
-            [verdict(ours.time / floor, "x floor", ..=3.0), verdict(gpu / floor, "x floor on the GPU", ..=2.0)];
-        let cells = format!("{:.1} | {gpu:.1} | {floor:.1} | {:.0}", ours.time, ours.cpu);
-        lines += &format!("| {name} | {work} | {cells} | {} |\n", verdicts.join("; "));
-    }
-    lines
-}
-
-pub fn measure(floors: &mut Floors) -> String {
-    rows(("NV12", HD), 640, Some(floors))
-}
-
-/// The same so small that only the CPU's work counts.
-pub fn tiny() {
-    print!("{}", rows(("NV12", [16, 8]), 4, None));
+        Measured { gpu, floor, ..measured }
+    };
+    vec![
+        row("T1", "16 x 1080p NV12 to a 16x3x640x640 float16 batch", "", &[Target::Floor(3.0), Target::GpuFloor(2.0)]),
+        row("", "With `latency` at half a second, so that each pad queues frames", "latency=500000000", &[]),
+    ]
 }

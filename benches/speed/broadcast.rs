@@ -1,106 +1,51 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Deinterlacing, and a conversion through a LUT.
 
-use std::collections::VecDeque;
-use std::time::Instant;
-
-use crate::chain::{HELD, RING};
+use crate::fed::Fed;
 use crate::floors::Floors;
-use crate::gpu_time::gpu_time;
-use crate::reference::{self, Lut, Samples};
-use crate::report::verdict;
-use crate::rows::{self, HD, Row, UHD};
-use crate::support::{self, Chain, Frame, caps};
-use crate::{measure, median};
+use crate::measure;
+use crate::reference::{self, Lut};
+use crate::report::Measured;
+use crate::rows::{self, HD, Row, Target, UHD};
+use crate::support::caps;
+use crate::timing::alone;
 
-struct Deinterlacer {
-    chain: Chain,
-    ring: Vec<gst::Buffer>,
-    held: VecDeque<gst::Buffer>,
-    pushed: usize,
+fn deinterlace(name: &'static str, method: &str, targets: &[Target], mut floors: Option<&mut Floors>) -> Measured {
+    let size @ [width, height] = if floors.is_some() { HD } else { [64, 36] };
+    let input =
+        caps::with(&caps::host("NV12", width, height), "interlace-mode=interleaved,field-order=top-field-first");
+    let fed = Fed::new(&format!("rscudadeinterlace method={method}"), [&input; 2], &caps::open(""), 2);
+    // Unless it holds none back, the last output is the second frame's bottom field.
+    let mut fed = fed.checked(if method == "linear" { 2 } else { 3 }, |frames, _| {
+        reference::deinterlace(method, [0, 1, 1, 2, 2].map(|n| frames.get(n)), 1, &caps::info(&input))
+    });
+    let (work, bytes) = (format!("1080i NV12 to two frames, `{method}`"), measure::bytes(("NV12", size)));
+    let measured = Measured::new(name, &work, targets, alone(fed.run()));
+    let floor = floors.as_mut().map(|floors| floors.kernel(bytes, 2 * bytes));
+    Measured { gpu: floors.map(|floors| fed.on_gpu(floors)), floor, ..measured }
 }
 
-impl Deinterlacer {
-    /// Warm, and checked against the reference.
-    fn new(method: &str, [width, height]: [u32; 2]) -> Self {
-        let input =
-            caps::with(&caps::host("NV12", width, height), "interlace-mode=interleaved,field-order=top-field-first");
-        let (info, mut rng) = (caps::info(&input), fastrand::Rng::with_seed(1));
-        let frames: Vec<_> = (0..RING).map(|_| Frame::noise(&info, &mut rng)).collect();
-        let [input, output] = [input, caps::open("")].map(|caps| caps::on_device(&caps));
-        let chain = Chain::new(&format!("rscudadeinterlace method={method}"), &input, &output);
-        let ring = frames.iter().map(Frame::to_pitched_device_buffer).collect();
-        let mut it = Deinterlacer { chain, ring, held: VecDeque::new(), pushed: 0 };
-
-        // Unless it holds none back, the last output is the second frame's bottom field.
-        let last = it.run(if method == "linear" { 2 } else { 3 });
-        let [a, b, c] = [0, 1, 2].map(|n| Samples::read(&frames[n]));
-        let exact = reference::deinterlace(method, [&a, &b, &b, &c, &c].map(Some), 1, &info);
-        let got = Samples::read(&it.chain.read(&last));
-        let mut pairs =
-            got.planes.iter().zip(&exact.planes).flat_map(|(got, exact)| got.values.iter().zip(&exact.values));
-        assert!(pairs.all(|(got, exact)| (got - exact).abs() <= 0.6), "{method} is not the reference's");
-        it.run(2 * RING);
-        support::repeat_until("the end of compiling", || !support::is_compiling());
-        it
-    }
-
-    /// Returns the last output, which may not be complete yet.
-    fn run(&mut self, frames: usize) -> gst::Buffer {
-        for _ in 0..frames {
-            self.chain.push(self.ring[self.pushed % RING].clone());
-            self.pushed += 1;
-            self.held.extend(std::iter::from_fn(|| self.chain.harness.try_pull()));
-            self.held.drain(..self.held.len().saturating_sub(2 * HELD));
-        }
-        self.held.back().unwrap().clone()
-    }
-
-    fn frame_time(&mut self, frames: usize) -> f64 {
-        let start = Instant::now();
-        drop(self.run(frames).map_readable().unwrap());
-        start.elapsed().as_secs_f64() * 1e6 / frames as f64
-    }
-}
-
-fn through_a_lut(points: usize, size: [u32; 2]) -> (Row, tempfile::NamedTempFile) {
+fn grade(name: &'static str, points: usize, targets: &'static [Target], floors: &mut Floors) -> Measured {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, Lut::look(points).text()).unwrap();
     let properties = format!("lut={}", file.path().display()).leak();
-    let row = Row { properties, ..rows::device("", ("NV12", size), ("RGBA", size), &[]) };
+    let row = Row { properties, ..rows::device(name, ("NV12", UHD), ("RGBA", UHD), targets) };
     let error = measure::error(&row);
-    assert!(error <= 0.6, "a cube of {points} points is {error} steps from the reference");
-    (row, file)
+    assert!(error <= 0.6, "{name} is {error} steps from the reference");
+    Measured { work: format!("C1 through a {points}-point cube"), ..measure::measure(&row, floors) }
 }
 
-/// No other element does either in CUDA memory, so there is no peer.
-pub fn measure(floors: &mut Floors, wanted: impl Fn(&str) -> bool) -> String {
-    let mut lines = String::new();
-    for (name, method) in
-        [("I1", "bwdif"), ("I1-yadif", "yadif"), ("I1-linear", "linear")].into_iter().filter(|row| wanted(row.0))
-    {
-        let (mut it, bytes) = (Deinterlacer::new(method, HD), measure::bytes(("NV12", HD)));
-        let time = median([(); 3].map(|()| it.frame_time(4000)).to_vec());
-        let gpu = 2.0 * gpu_time(floors, &it.chain.output_caps(), |fields| it.run(fields / 2));
-        let floor = floors.kernel(bytes, 2 * bytes);
-        let judged =
-            if name == "I1" { format!("GPU {}", verdict(gpu / floor, "x floor", ..=3.0)) } else { String::new() };
-        lines += &format!(
-            "| {name} | 1080i NV12 to two frames, `{method}` | {time:.1} | {gpu:.1} | {floor:.1} | {judged} |\n"
-        );
+/// No other element does either in CUDA memory, so there is no peer. With no floors, the simulator runs a part.
+pub fn measure(wanted: &dyn Fn(&str) -> bool, mut floors: Option<&mut Floors>) -> Vec<Measured> {
+    let mut results = Vec::new();
+    let methods =
+        [("I1", "bwdif", &[Target::GpuFloor(3.0)][..]), ("I1-yadif", "yadif", &[]), ("I1-linear", "linear", &[])];
+    for (name, method, targets) in methods.into_iter().filter(|row| wanted(row.0)) {
+        results.push(deinterlace(name, method, targets, floors.as_deref_mut()));
     }
-    for (name, points) in [("G1", 33), ("G1-65", 65)].into_iter().filter(|row| wanted(row.0)) {
-        let (row, _file) = through_a_lut(points, UHD);
-        let (time, gpu) = (measure::cost(&row, crate::chain::Contender::Ours).time, measure::on_gpu(&row, floors));
-        let floor = floors.kernel(measure::bytes(row.from), measure::bytes(row.to));
-        let judged = if name == "G1" { verdict(time / floor, "x floor", ..=2.5) } else { String::new() };
-        lines +=
-            &format!("| {name} | C1 through a {points}-point cube | {time:.1} | {gpu:.1} | {floor:.1} | {judged} |\n");
+    let cubes = [("G1", 33, &[Target::Floor(2.5)][..]), ("G1-65", 65, &[])];
+    for (name, points, targets) in cubes.into_iter().filter(|row| wanted(row.0)) {
+        results.extend(floors.as_mut().map(|floors| grade(name, points, targets, floors)));
     }
-    match lines.is_empty() {
-        true => lines,
-        false => {
-            format!("| Row | Work | Ours | GPU | Floor | Against the targets |\n|---|---|--:|--:|--:|---|\n{lines}")
-        }
-    }
+    results
 }

@@ -8,6 +8,7 @@ use gst::prelude::*;
 use parking_lot::Mutex;
 
 use crate::rows::{Picture, Row, Source};
+use crate::support::driver::{MAP_CUDA, mapped};
 use crate::support::{self, Frame, caps};
 
 pub const RING: usize = 8;
@@ -25,6 +26,12 @@ pub enum Contender {
 pub fn caps_of((format, [width, height]): Picture, on_device: bool) -> gst::Caps {
     let plain = caps::with(&caps::host(format, width, height), "pixel-aspect-ratio=1/1");
     if on_device { caps::on_device(&plain) } else { plain }
+}
+
+/// For runs so short that downloading the last frame would show. nvcodec's device map does not wait, which flatters it
+/// a little.
+pub fn finish_on_device(buffer: &gst::Buffer) {
+    mapped(buffer.peek_memory(0), gst::ffi::GST_MAP_READ | MAP_CUDA, drop).unwrap();
 }
 
 fn launch_line(row: &Row, contender: Contender) -> String {
@@ -87,6 +94,7 @@ pub struct Chain {
     pads: [gst::Pad; 2],
     ring: Ring,
     pool: Option<gst::BufferPool>,
+    fresh: bool,
     sink: Arc<Mutex<Sink>>,
     last: mpsc::Receiver<gst::Buffer>,
     pushed: usize,
@@ -140,7 +148,16 @@ impl Chain {
         elements[elements.len() - 1].static_pad("src").unwrap().link(&pads[1]).unwrap();
         pipeline.set_state(gst::State::Playing).unwrap();
         pads[0].push_event(gst::event::StreamStart::new("bench"));
-        Chain { pipeline, pads, ring: ring.clone(), pool: None, sink, last, pushed: 0 }
+        Chain {
+            pipeline,
+            pads,
+            ring: ring.clone(),
+            pool: None,
+            fresh: row.source == Source::Fresh,
+            sink,
+            last,
+            pushed: 0,
+        }
     }
 
     pub fn negotiate(&mut self, row: &Row) {
@@ -184,6 +201,8 @@ impl Chain {
     fn push(&mut self) {
         let frame = &self.ring.buffers[self.pushed % RING];
         let buffer = match &self.pool {
+            // Neither `malloc` nor drawing the frame is the chain's time, so only the GstMemory is new.
+            None if self.fresh => gst::Buffer::from_slice(frame.clone().into_mapped_buffer_readable().unwrap()),
             None => frame.clone(),
             Some(pool) => {
                 let mut buffer = pool.acquire_buffer(None).unwrap();
@@ -216,19 +235,11 @@ impl Chain {
         last
     }
 
-    /// Pushes frames, and waits until the last is complete on the device. For runs so short that
-    /// downloading it would show. nvcodec's device map does not wait, which flatters it a little.
     pub fn run_on_device(&mut self, frames: usize) {
-        let last = self.push_all(frames);
-        // SAFETY: the memory is alive, and the map is undone at once.
-        unsafe {
-            let (memory, mut map) = (last.peek_memory(0).as_mut_ptr(), std::mem::zeroed());
-            assert_ne!(gst::ffi::gst_memory_map(memory, &mut map, gst::ffi::GST_MAP_READ | 1 << 17), 0);
-            gst::ffi::gst_memory_unmap(memory, &mut map);
-        }
+        finish_on_device(&self.push_all(frames));
     }
 
-    /// Until every buffer in use exists and has been mapped once, and the kernel for this geometry has been compiled.
+    /// Until every buffer in use exists and has come back, and the kernel for this geometry has been compiled.
     pub fn warm_up(&mut self) {
         for _ in 0..2 {
             (0..RING).for_each(|_| drop(self.run(1)));

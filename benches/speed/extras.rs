@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use crate::chain::{Chain, Contender, Ring};
 use crate::floors::Floors;
-use crate::measure::{cost, has_nvcodec};
+use crate::measure::{has_nvcodec, streams};
 use crate::rows::{self, HD, ROWS, Row, Source, UHD};
+use crate::timing::alone;
 
 fn contenders() -> impl Iterator<Item = Contender> {
     [Contender::Ours].into_iter().chain(has_nvcodec().then_some(Contender::Nvcodec))
@@ -57,7 +58,7 @@ pub fn start_up() -> String {
     };
     let line = |name| {
         // Fills the driver's cache, in case the row has not run.
-        cost(ROWS.iter().find(|row| row.name == name).unwrap(), Contender::Ours);
+        drop(streams(ROWS.iter().find(|row| row.name == name).unwrap(), Contender::Ours));
         let theirs = if has_nvcodec() { child(name, Contender::Nvcodec, false) } else { String::new() };
         format!(
             "| {name} | {} | {} | {theirs} |\n",
@@ -83,16 +84,16 @@ pub fn memory(floors: &Floors) -> String {
             .find_map(|line| line.strip_prefix("RssShmem:")?.trim_end_matches("kB").trim().parse::<f64>().ok());
         [(total - free) as f64 / 1e6, shared.unwrap() * 1.024e-3]
     };
-    let line = |(size, streams): ([u32; 2], usize)| {
-        let row = Row { streams, ..rows::to_host("", Source::Pool, size, &[]) };
+    let line = |(size, count): ([u32; 2], usize)| {
+        let row = Row { streams: count, ..rows::to_host("", Source::Pool, size, &[]) };
         let ring = Ring::new(&row, Contender::Ours);
         let before = used();
-        let mut chains: Vec<_> = (0..streams).map(|_| Chain::new(&row, Contender::Ours, &ring)).collect();
+        let mut chains: Vec<_> = (0..count).map(|_| Chain::new(&row, Contender::Ours, &ring)).collect();
         chains.iter_mut().for_each(|chain| drop(chain.run(200)));
         let after = used();
-        let time = cost(&row, Contender::Ours).time * streams as f64;
+        let time = alone(streams(&row, Contender::Ours)).time * count as f64;
         format!(
-            "| {}x{} | {streams} | {:.0} | {:.0} | {time:.0} |\n",
+            "| {}x{} | {count} | {:.0} | {:.0} | {time:.0} |\n",
             size[0],
             size[1],
             after[0] - before[0],

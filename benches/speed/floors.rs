@@ -3,11 +3,11 @@
 
 use std::collections::HashMap;
 use std::ffi::c_void;
-use std::time::Instant;
 
 use cudarc::driver::{result, sys};
 
 use crate::chain::{HELD, RING};
+use crate::timing::{Run, timed};
 
 /// Room for the most that one job reads: 64 frames of 720p.
 const FRAME: usize = 96 << 20;
@@ -40,18 +40,23 @@ impl Floors {
         }
     }
 
+    /// Each frame is a call that queues work.
+    pub fn run<'a>(&'a self, queue: impl Fn(usize) + 'a) -> Run<'a> {
+        Box::new(move |count| {
+            // nvcodec leaves its own context current.
+            self.context.bind_to_thread().unwrap();
+            timed(count, || {
+                (0..count).for_each(&queue);
+                self.context.synchronize().unwrap();
+            })
+        })
+    }
+
     /// Microseconds for one of `count` calls that queue work: the median of three runs.
-    pub fn time(&self, count: usize, queue: impl Fn(usize)) -> f64 {
-        // nvcodec leaves its own context current.
-        self.context.bind_to_thread().unwrap();
-        let run = |count| {
-            let start = Instant::now();
-            (0..count).for_each(&queue);
-            self.context.synchronize().unwrap();
-            start.elapsed().as_secs_f64() * 1e6 / count as f64
-        };
+    fn time(&self, count: usize, queue: impl Fn(usize)) -> f64 {
+        let mut run = self.run(queue);
         run(RING);
-        crate::median([(); 3].map(|()| run(count)).to_vec())
+        crate::median([(); 3].map(|()| run(count).time).to_vec())
     }
 
     /// Pinned copies of these sizes, both directions at once.

@@ -3,17 +3,16 @@
 
 use std::collections::VecDeque;
 use std::sync::mpsc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use gst::prelude::*;
 use parking_lot::Mutex;
 
-use crate::chain::HELD;
-use crate::measure::{Cost, cpu_time};
-use crate::support::driver::{MAP_CUDA, mapped};
+use crate::chain::{HELD, finish_on_device};
+use crate::floors::Floors;
+use crate::gpu_time::gpu_time;
 use crate::support::{self, Frame};
-
-const RUN: Duration = Duration::from_millis(150);
+use crate::timing::{Run, timed};
 
 pub struct Frozen {
     pub pipeline: gst::Pipeline,
@@ -75,27 +74,22 @@ impl Frozen {
     }
 
     /// The last of so many more outputs, as soon as it is pushed.
-    pub fn run(&self, frames: usize) -> gst::Buffer {
+    pub fn pull(&self, frames: usize) -> gst::Buffer {
         self.orders.send(frames).unwrap();
         self.wait()
     }
 
-    fn time(&self, frames: usize) -> Cost {
-        let (start, cpu) = (Instant::now(), cpu_time());
-        mapped(self.run(frames).peek_memory(0), gst::ffi::GST_MAP_READ | MAP_CUDA, drop).unwrap();
-        Cost { time: start.elapsed().as_secs_f64() * 1e6 / frames as f64, cpu: (cpu_time() - cpu) / frames as f64 }
-    }
-
-    /// The median of three runs, once its kernels are compiled.
-    pub fn cost(&self) -> Cost {
+    /// Once its kernels are compiled.
+    pub fn run(&self) -> Run<'_> {
         for _ in 0..4 {
-            self.time(12);
+            finish_on_device(&self.pull(12));
             support::repeat_until("the end of compiling", || !support::is_compiling());
         }
-        let frames = ((RUN.as_secs_f64() * 1e6 / self.time(24).time) as usize).max(24);
-        let mut runs = [(); 3].map(|()| self.time(frames));
-        runs.sort_by(|a, b| a.time.total_cmp(&b.time));
-        runs[1]
+        Box::new(|frames| timed(frames, || finish_on_device(&self.pull(frames))))
+    }
+
+    pub fn on_gpu(&self, floors: &Floors) -> f64 {
+        gpu_time(floors, &self.caps(), |frames| self.pull(frames))
     }
 }
 

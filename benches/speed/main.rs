@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: MPL-2.0
 //! The benchmark. `docs/speed.md` has the method.
 //!
-//! With no arguments it runs everything; otherwise the named rows and sections (`rows`, `broadcast`, `moving`, `latency`,
-//! `start`, `memory`, `pairs`). It writes `speed.md`, `speed.svg` and `pairs.csv` to `$BENCH_OUT`.
+//! With no arguments it runs everything; otherwise the named rows and sections. It writes `speed.md`, `speed.svg` and
+//! `pairs.csv` to `$BENCH_OUT`. `tiny` and a row of [`SECTIONS`] runs that row at a size that suits the simulator.
 
 mod batches;
 mod broadcast;
 mod cameras;
 mod chain;
 mod extras;
+mod fed;
 mod floors;
 mod frozen;
 mod gpu_time;
@@ -25,9 +26,20 @@ mod rows;
 #[allow(dead_code, unused_imports)]
 #[path = "../../tests/suite/support/mod.rs"]
 mod support;
+mod timing;
 mod walls;
 
 use rayon::prelude::*;
+
+type Section = fn(&dyn Fn(&str) -> bool, Option<&mut floors::Floors>) -> Vec<report::Measured>;
+
+/// The main table's parts, after `rows`.
+const SECTIONS: [(&str, Section); 4] = [
+    ("batches", batches::measure),
+    ("walls", walls::measure),
+    ("broadcast", broadcast::measure),
+    ("cameras", cameras::measure),
+];
 
 fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
@@ -54,23 +66,21 @@ fn run(wanted: impl Fn(&str) -> bool) {
         assert!(error <= 0.6, "{} is {error} steps from the reference", row.name);
     });
     say(report::HEADER);
-    let results =
-        rows.iter().map(|row| measure::measure(row, &mut floors)).inspect(|result| say(&report::line(result)));
-    save("speed.svg", &report::chart(&results.collect::<Vec<_>>(), &hardware));
+    let measured = rows.iter().map(|row| measure::measure(row, &mut floors));
+    let mut results: Vec<_> = measured.inspect(|result| say(&report::line(result))).collect();
+    for (section, measure) in SECTIONS {
+        let measured = measure(&|row| wanted(section) || wanted(row), Some(&mut floors));
+        results.extend(measured.into_iter().inspect(|result| say(&report::line(result))));
+    }
+    save("speed.svg", &report::chart(&results, &hardware));
     say("");
 
-    say(&broadcast::measure(&mut floors, |row| wanted("broadcast") || wanted(row)));
-    if wanted("T1") {
-        say(&batches::measure(&mut floors));
-    }
-    walls::measure(&wanted, &mut floors).inspect(|table| say(table));
     if wanted("moving") {
         say(&moving::measure());
     }
     if wanted("O1") {
         say(&overlay::measure(&floors));
     }
-    cameras::measure(&wanted, &mut floors).inspect(|table| say(table));
     if wanted("latency") {
         say(&extras::latency());
     }
@@ -96,10 +106,11 @@ fn main() {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
     match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["start-once", row, contender] => extras::start_once(row, contender),
-        ["tiny-batch"] => batches::tiny(),
-        ["tiny-wall", name] => walls::tiny(name),
+        ["tiny", name] => {
+            let results = SECTIONS.iter().flat_map(|(_, measure)| measure(&|row| row == *name, None));
+            results.for_each(|result| println!("{}", report::line(&result)));
+        }
         ["moving-cold"] => moving::cold(),
-        ["tiny-cameras"] => cameras::tiny(),
         ["compile", share, shares] => pairs::compile(share.parse().unwrap(), shares.parse().unwrap()),
         words => run(|name| words.is_empty() || words.contains(&name)),
     }

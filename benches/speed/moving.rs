@@ -8,9 +8,10 @@ use std::time::Instant;
 use gst::prelude::*;
 
 use crate::chain::{Chain, Contender, Ring};
-use crate::measure::cost;
+use crate::measure::streams;
 use crate::report::verdict;
 use crate::rows::{self, HD, Picture, Row, Source, UHD};
+use crate::timing::interleave;
 
 const FRAMES: usize = 1000;
 const MODEL_INPUT: Picture = ("RGB", [224, 224]);
@@ -93,7 +94,9 @@ pub fn measure() -> String {
     );
 
     let sides = [224, 96, 32, 8, 1];
-    let times = |row: &dyn Fn([u32; 2]) -> Row| sides.map(|side| cost(&row([side; 2]), Contender::Ours).time);
+    let times = |row: &dyn Fn([u32; 2]) -> Row| {
+        interleave(sides.map(|side| Some(streams(&row([side; 2]), Contender::Ours)))).map(|cost| cost.unwrap().time)
+    };
     let through = times(&|size| host_to_host(("NV12", UHD), ("RGB", size)));
     let slowdown = (1..sides.len())
         .map(|n| through[n] / through[..n].iter().copied().fold(f64::MAX, f64::min))

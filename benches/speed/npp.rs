@@ -9,6 +9,7 @@ use libloading::Library;
 
 use crate::chain::{HELD, RING};
 use crate::floors::Floors;
+use crate::timing::Run;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -60,10 +61,10 @@ fn frames(floors: &Floors, i: usize) -> [u64; 2] {
     [floors.frames[i % RING], floors.frames[RING + i % (HELD + 1)]]
 }
 
-/// Microseconds to halve a 4K 4:2:0 frame, as three planes, with an `NppiInterpolationMode`.
-pub fn resize(floors: &Floors, mode: i32) -> Option<f64> {
+/// Halves a 4K 4:2:0 frame, as three planes, with an `NppiInterpolationMode`.
+pub fn resize(floors: &Floors, mode: i32) -> Option<Run<'_>> {
     let (resize, context) = (open::<Resize>("libnppig.so", "nppiResize_8u_C1R_Ctx")?, context(floors));
-    Some(floors.time(200, |i| {
+    Some(floors.run(move |i| {
         for (row, w, h) in [(0, 3840, 2160), (2160, 1920, 1080), (3240, 1920, 1080)] {
             let [from, to] = frames(floors, i).map(|frame| frame + row * PITCH as u64);
             // SAFETY: the planes lie in the frames.
@@ -86,10 +87,10 @@ pub fn resize(floors: &Floors, mode: i32) -> Option<f64> {
     }))
 }
 
-/// Microseconds for 4K NV12 to RGB.
-pub fn to_rgb(floors: &Floors) -> Option<f64> {
+/// 4K NV12 to RGB.
+pub fn to_rgb(floors: &Floors) -> Option<Run<'_>> {
     let (convert, context) = (open::<Nv12ToRgb>("libnppicc.so", "nppiNV12ToRGB_8u_P2C3R_Ctx")?, context(floors));
-    Some(floors.time(200, |i| {
+    Some(floors.run(move |i| {
         let [from, to] = frames(floors, i);
         // SAFETY: the planes lie in the frames.
         assert_eq!(
@@ -101,19 +102,19 @@ pub fn to_rgb(floors: &Floors) -> Option<f64> {
     }))
 }
 
-/// Microseconds for a 4K RGGB mosaic to RGBA.
-pub fn demosaic(floors: &Floors) -> Option<f64> {
+/// A 4K RGGB mosaic to RGBA.
+pub fn demosaic(floors: &Floors) -> Option<Run<'_>> {
     type CfaToRgba = unsafe extern "C" fn(u64, i32, Size, Rect, u64, i32, i32, i32, u8, StreamContext) -> i32;
     let (convert, context) = (open::<CfaToRgba>("libnppicc.so", "nppiCFAToRGBA_8u_C1AC4R_Ctx")?, context(floors));
-    Some(floors.time(200, |i| {
+    Some(floors.run(move |i| {
         let ([from, to], whole, rggb) = (frames(floors, i), Rect(0, 0, 3840, 2160), 1);
         // SAFETY: the planes lie in the frames.
         assert_eq!(unsafe { convert(from, PITCH, Size(3840, 2160), whole, to, 4 * 3840, rggb, 0, 255, context) }, 0);
     }))
 }
 
-/// Microseconds to sample a 4K 4:2:0 frame bilinearly, as three planes, through maps made ahead from each pixel's `source`.
-pub fn remap(floors: &Floors, source: impl Fn(f64, f64) -> [f64; 2]) -> Option<f64> {
+/// Samples a 4K 4:2:0 frame bilinearly, as three planes, through maps made ahead from each pixel's `source`.
+pub fn remap(floors: &Floors, source: impl Fn(f64, f64) -> [f64; 2]) -> Option<Run<'_>> {
     type Remap =
         unsafe extern "C" fn(u64, Size, i32, Rect, u64, i32, u64, i32, u64, i32, Size, i32, StreamContext) -> i32;
     let (remap, context) = (open::<Remap>("libnppig.so", "nppiRemap_8u_C1R_Ctx")?, context(floors));
@@ -128,7 +129,8 @@ pub fn remap(floors: &Floors, source: impl Fn(f64, f64) -> [f64; 2]) -> Option<f
     });
     let addresses = maps.each_ref().map(|maps| maps.each_ref().map(|map| map.device_ptr(&stream).0));
     stream.synchronize().unwrap();
-    Some(floors.time(200, |i| {
+    Some(floors.run(move |i| {
+        let _alive = &maps;
         for (row, w, h) in [(0, 3840, 2160), (2160, 1920, 1080), (3240, 1920, 1080)] {
             let [from, to] = frames(floors, i).map(|frame| frame + row * PITCH as u64);
             let ([xs, ys], whole, linear) = (addresses[usize::from(row > 0)], Rect(0, 0, w, h), 2);

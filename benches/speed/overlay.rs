@@ -3,12 +3,12 @@
 
 use crate::floors::Floors;
 use crate::gpu_time::gpu_time;
-use crate::measure::cpu_time;
 use crate::reference::{Drawing, Samples};
 use crate::report::verdict;
 use crate::rows::HD;
 use crate::support::overlays::add_region;
 use crate::support::{self, Chain, Frame, caps};
+use crate::timing::cpu_time;
 
 const LABELS: [&str; 8] = ["person", "car", "bicycle", "truck", "bus", "traffic light", "dog", "backpack"];
 /// In each run, and so in the ring, which outgrows the L2 cache.

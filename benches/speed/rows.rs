@@ -3,7 +3,10 @@
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Source {
+    /// Ordinary memory that comes back.
     Pageable,
+    /// Ordinary memory that is seen once.
+    Fresh,
     Pool,
     Device,
 }
@@ -12,12 +15,16 @@ pub enum Source {
 pub enum Target {
     /// At most this many times the floor's time.
     Floor(f64),
+    /// At most this many times the floor's time, on the device.
+    GpuFloor(f64),
     /// At least this many times as fast as nvcodec.
     Nvcodec(f64),
     /// At least this many times as fast as NPP.
     Npp(f64),
     /// At most this share of nvcodec's CPU time.
     Cpu(f64),
+    /// At most this many times the time of a wall that stands still, which is the second number.
+    Still(f64, f64),
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -79,10 +86,11 @@ const PLAIN: &str = "antialias=false";
 const THUMBNAIL: Picture = ("RGBP", [640, 360]);
 
 pub const ROWS: &[Row] = &[
-    upload("U1", Pageable, &[Nvcodec(4.0)]),
+    upload("U1", Pageable, &[Nvcodec(4.0), Floor(1.1), Cpu(0.1)]),
     upload("U2", Pool, &[Floor(1.05), Cpu(0.1)]),
+    upload("U3", Fresh, &[Nvcodec(2.0), Cpu(1.0)]),
     to_host("D1", Device, UHD, &[Floor(1.08), Cpu(0.1)]),
-    to_host("R1", Pageable, UHD, &[Nvcodec(1.8)]),
+    to_host("R1", Pageable, UHD, &[Nvcodec(2.2), Cpu(0.1)]),
     to_host("R2", Pool, UHD, &[Floor(1.1), Cpu(0.1)]),
     Row { streams: 8, ..to_host("R3", Pool, HD, &[Floor(1.1), Cpu(0.1)]) },
     Row { queue: true, ..to_host("R4", Pool, UHD, &[Floor(1.1), Cpu(0.1)]) },
@@ -90,12 +98,12 @@ pub const ROWS: &[Row] = &[
     device("C2", ("BGRA", UHD), ("NV12", UHD), &[Floor(1.3)]),
     device("C3", ("P010_10LE", UHD), ("NV12", UHD), &[Floor(1.3)]),
     device("C4", ("RGB", UHD), ("I420", UHD), &[Floor(1.4)]),
-    device("C5", ("NV12", HD), ("RGBA", HD), &[Nvcodec(1.7)]),
+    device("C5", ("NV12", HD), ("RGBA", HD), &[Nvcodec(2.0)]),
     halve("S1", "", 2, &[Nvcodec(1.0)]),
     halve("S1-plain", PLAIN, 2, &[Nvcodec(1.3)]),
-    device("S2", ("NV12", HD), THUMBNAIL, &[Nvcodec(1.0 / 1.2)]),
+    device("S2", ("NV12", HD), THUMBNAIL, &[Nvcodec(1.1)]),
     device("S3", ("NV12", HD), ("RGBA", UHD), &[Nvcodec(1.7)]),
-    Row { streams: 32, properties: PLAIN, ..device("M1", ("NV12", HD), THUMBNAIL, &[Nvcodec(1.0), Cpu(1.0)]) },
+    Row { streams: 32, properties: PLAIN, ..device("M1", ("NV12", HD), THUMBNAIL, &[Nvcodec(1.2), Cpu(1.0)]) },
     halve("area", "method=area", 8, &[Target::Npp(2.0)]),
     halve("catrom", "method=catrom", 4, &[Target::Npp(2.0)]),
     halve("lanczos", "method=lanczos", 16, &[Target::Npp(2.0)]),

@@ -1,27 +1,21 @@
 // SPDX-License-Identifier: MPL-2.0
 //! `cudacompositor`: walls of many streams. Each input is one frame of noise, which `imagefreeze` repeats on the device.
 
-use std::collections::VecDeque;
-use std::sync::mpsc;
-use std::time::{Duration, Instant};
-
 use gst::prelude::*;
 use gst_controller::prelude::*;
-use parking_lot::Mutex;
 use rayon::prelude::*;
 
-use crate::chain::{HELD, caps_of};
+use crate::chain::caps_of;
 use crate::floors::Floors;
-use crate::gpu_time::gpu_time;
-use crate::measure::{Cost, bytes, cpu_time};
+use crate::frozen::Frozen;
+use crate::measure::{bytes, has_nvcodec};
 use crate::reference::compose::{Layer, compose};
 use crate::reference::{Options, Rect, Samples};
-use crate::report::verdict;
-use crate::rows::{HD, Picture, UHD};
-use crate::support::driver::{MAP_CUDA, mapped};
-use crate::support::{self, Frame, caps};
+use crate::report::Measured;
+use crate::rows::{HD, Picture, Target, UHD};
+use crate::support::{Frame, caps};
+use crate::timing::{alone, interleave};
 
-const RUN: Duration = Duration::from_millis(150);
 const GEOMETRY: [&str; 4] = ["xpos", "ypos", "width", "height"];
 /// An animation has one for each second, which lasts for more frames than any run takes.
 const KEYS: u32 = 2000;
@@ -112,161 +106,75 @@ impl Wall {
         };
         (0..16).into_par_iter().map(|i| error([i % 4 * width, i / 4 * height])).reduce(|| 0.0, f64::max)
     }
-}
 
-/// A wall that plays only when it is asked for frames.
-struct Playing {
-    pipeline: gst::Pipeline,
-    pads: Vec<gst::Pad>,
-    sink: gst::Pad,
-    orders: mpsc::Sender<usize>,
-    last: mpsc::Receiver<gst::Buffer>,
-}
-
-impl Playing {
     /// `prefix` is `rs` for this plugin's elements, and empty for nvcodec's.
-    fn new(wall: &Wall, prefix: &str) -> Playing {
-        let mut launch = format!(
-            "{prefix}cudacompositor name=wall ! capsfilter name=output ! fakesink name=sink async=false enable-last-sample=false"
-        );
-        for index in 0..wall.tiles.len() {
-            launch += &format!(
-                " appsrc name=source{index} format=time ! {prefix}cudaupload ! video/x-raw(memory:CUDAMemory) ! \
-                 imagefreeze ! video/x-raw(memory:CUDAMemory),framerate=30/1 ! wall.sink_{index}"
-            );
-        }
-        let pipeline: gst::Pipeline = gst::parse::launch(&launch).unwrap().downcast().unwrap();
-        let element = |name: &str| pipeline.by_name(name).unwrap();
-        element("output").set_property("caps", caps_of(wall.output, true));
-
-        let sink = element("sink").static_pad("sink").unwrap();
-        let ((orders, inbox), (outbox, last)) = (mpsc::channel::<usize>(), mpsc::channel());
-        let state = Mutex::new((inbox, 1, VecDeque::new()));
-        sink.add_probe(gst::PadProbeType::BUFFER, move |_, info| {
-            let ((inbox, awaited, held), buffer) = (&mut *state.lock(), info.buffer().unwrap());
-            held.truncate(HELD - 1);
-            held.push_front(buffer.clone());
-            *awaited -= 1;
-            if *awaited == 0 {
-                let _ = outbox.send(buffer.clone());
-                *awaited = inbox.recv().unwrap_or(usize::MAX);
-            }
-            gst::PadProbeReturn::Ok
-        });
-
-        let (noise, mut pads) = (wall.noise(), Vec::new());
-        for (index, tile) in wall.tiles.iter().enumerate() {
-            let pad = element("wall").static_pad(&format!("sink_{index}")).unwrap();
-            let values = tile.position.into_iter().chain(tile.size.map(|side| side as i32));
-            GEOMETRY.into_iter().zip(values).for_each(|(name, value)| pad.set_property(name, value));
-            pads.push(pad);
-            let source: gst_app::AppSrc = element(&format!("source{index}")).downcast().unwrap();
-            source.set_caps(Some(&caps_of(tile.picture, false)));
-            source.push_buffer(noise[index % 3].to_buffer()).unwrap();
-        }
-        pipeline.set_state(gst::State::Playing).unwrap();
-        let playing = Playing { pipeline, pads, sink, orders, last };
-        playing.wait();
-        playing
-    }
-
-    fn wait(&self) -> gst::Buffer {
-        let error = || self.pipeline.bus().unwrap().pop_filtered(&[gst::MessageType::Error]);
-        self.last.recv_timeout(Duration::from_secs(60)).unwrap_or_else(|_| panic!("no frame: {:?}", error()))
-    }
-
-    /// The last of so many more frames, as soon as it is pushed.
-    fn run(&self, frames: usize) -> gst::Buffer {
-        self.orders.send(frames).unwrap();
-        self.wait()
-    }
-
-    fn time(&self, frames: usize) -> Cost {
-        let (start, cpu) = (Instant::now(), cpu_time());
-        mapped(self.run(frames).peek_memory(0), gst::ffi::GST_MAP_READ | MAP_CUDA, drop).unwrap();
-        Cost { time: start.elapsed().as_secs_f64() * 1e6 / frames as f64, cpu: (cpu_time() - cpu) / frames as f64 }
-    }
-
-    /// The median of three runs, once its kernels are compiled.
-    fn cost(&self) -> Cost {
-        for _ in 0..4 {
-            self.time(12);
-            support::repeat_until("the end of compiling", || !support::is_compiling());
-        }
-        let frames = ((RUN.as_secs_f64() * 1e6 / self.time(24).time) as usize).max(24);
-        let mut runs = [(); 3].map(|()| self.time(frames));
-        runs.sort_by(|a, b| a.time.total_cmp(&b.time));
-        runs[1]
-    }
-
-    /// From now on every pad's position and size follow control sources, and the wall is another on every frame.
-    fn animate(&self) {
-        let (mut rng, now) = (fastrand::Rng::with_seed(1), self.run(1).pts().unwrap());
-        for pad in &self.pads {
-            let swing = f64::from(pad.property::<i32>("height")) / 8.0;
-            for name in GEOMETRY {
-                let (curve, rest) = (gst_controller::InterpolationControlSource::new(), pad.property::<i32>(name));
-                curve.set_mode(gst_controller::InterpolationMode::Linear);
-                for key in 0..KEYS {
-                    let value = f64::from(rest) + swing * (f64::from(key % 2) - 0.5) * (1.0 - rng.f64() / 4.0);
-                    curve.set(now + gst::ClockTime::from_seconds(key.into()), value);
+    fn play(&self, prefix: &str) -> Frozen {
+        let noise = self.noise();
+        let inputs: Vec<_> = self
+            .tiles
+            .iter()
+            .enumerate()
+            .map(|(index, tile)| (caps_of(tile.picture, false), &noise[index % 3]))
+            .collect();
+        Frozen::new(
+            &format!("{prefix}cudacompositor name=many ! capsfilter name=output"),
+            prefix,
+            &inputs,
+            |pipeline| {
+                pipeline.by_name("output").unwrap().set_property("caps", caps_of(self.output, true));
+                for (index, tile) in self.tiles.iter().enumerate() {
+                    let pad = pipeline.by_name("many").unwrap().static_pad(&format!("sink_{index}")).unwrap();
+                    let values = tile.position.into_iter().chain(tile.size.map(|side| side as i32));
+                    GEOMETRY.into_iter().zip(values).for_each(|(name, value)| pad.set_property(name, value));
                 }
-                pad.add_control_binding(&gst_controller::DirectControlBinding::new_absolute(pad, name, &curve))
-                    .unwrap();
+            },
+        )
+    }
+}
+
+/// From `now` on every pad's position and size follow control sources, and the wall is another on every frame.
+fn animate(pads: &[gst::Pad], now: gst::ClockTime) {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for pad in pads {
+        let swing = f64::from(pad.property::<i32>("height")) / 8.0;
+        for name in GEOMETRY {
+            let (curve, rest) = (gst_controller::InterpolationControlSource::new(), pad.property::<i32>(name));
+            curve.set_mode(gst_controller::InterpolationMode::Linear);
+            for key in 0..KEYS {
+                let value = f64::from(rest) + swing * (f64::from(key % 2) - 0.5) * (1.0 - rng.f64() / 4.0);
+                curve.set(now + gst::ClockTime::from_seconds(key.into()), value);
             }
+            pad.add_control_binding(&gst_controller::DirectControlBinding::new_absolute(pad, name, &curve)).unwrap();
         }
     }
 }
 
-impl Drop for Playing {
-    fn drop(&mut self) {
-        let _ = self.orders.send(usize::MAX);
-        self.pipeline.set_state(gst::State::Null).unwrap();
-    }
-}
-
-fn rows(wall: &Wall, mut floors: Option<&mut Floors>) -> String {
+fn rows(wall: &Wall, mut floors: Option<&mut Floors>) -> [Measured; 3] {
     let read = wall.tiles.iter().map(|tile| bytes(tile.picture)).sum();
-    let floor = floors.as_mut().map_or(f64::NAN, |floors| floors.kernel(read, bytes(wall.output)));
-    let measure = |playing: &Playing| {
-        let (cost, caps) = (playing.cost(), playing.sink.current_caps().unwrap());
-        (cost, floors.as_ref().map_or(f64::NAN, |floors| gpu_time(floors, &caps, |frames| playing.run(frames))))
-    };
-    let line = |name: &str, work: &str, (ours, gpu): (Cost, f64), nvcodec: Option<Cost>, verdicts: &[String]| {
-        let [time, cpu] = nvcodec.map_or(Default::default(), |cost| [cost.time, cost.cpu].map(|us| format!("{us:.0}")));
-        let cells = format!("{:.1} | {gpu:.1} | {floor:.1} | {time} | {:.0}, {cpu}", ours.time, ours.cpu);
-        format!("| {name} | {work} | {cells} | {} |\n", verdicts.join("; "))
+    let floor = floors.as_mut().map(|floors| floors.kernel(read, bytes(wall.output)));
+    let (playing, peer) = (wall.play("rs"), has_nvcodec().then(|| wall.play("")));
+    let row = |name, work, targets: &[Target], cost| {
+        let gpu = floors.as_ref().map(|floors| playing.on_gpu(floors));
+        Measured { gpu, ..Measured::new(name, work, targets, cost) }
     };
 
-    let nvcodec = gst::ElementFactory::find("cudacompositor").map(|_| Playing::new(wall, "").cost());
-    let playing = Playing::new(wall, "rs");
-    let still = measure(&playing);
-    let error = wall.error(&playing.run(1), &playing.sink.current_caps().unwrap());
+    let [ours, nvcodec] = interleave([Some(playing.run()), peer.as_ref().map(Frozen::run)]);
+    let targets = [Target::Nvcodec(4.0), Target::GpuFloor(wall.gpu_target)];
+    let still = Measured { floor, nvcodec, ..row(wall.name, wall.work, &targets, ours.unwrap()) };
+    let error = wall.error(&playing.pull(1), &playing.caps());
     assert!(error <= 0.6, "{} is {error} steps from the reference", wall.name);
-    let beside = nvcodec
-        .map_or("the peer is not installed".into(), |cost| verdict(cost.time / still.0.time, "x nvcodec", 4.0..));
-    let verdicts = [beside, verdict(still.1 / floor, "x floor on the GPU", ..=wall.gpu_target)];
-    let mut lines = line(wall.name, wall.work, still, nvcodec, &verdicts);
 
-    playing.pads.iter().for_each(|pad| pad.set_property("alpha", 0.0));
-    lines += &line("", "With every pad off: GStreamer's own share", measure(&playing), None, &[]);
-    playing.pads.iter().for_each(|pad| pad.set_property("alpha", 1.0));
-    playing.animate();
-    let animated = measure(&playing);
-    let verdicts = [verdict(animated.0.time / still.0.time, "x the still wall", ..=1.5)];
-    lines + &line("", "With every pad's position and size animated", animated, None, &verdicts)
+    let pads = playing.pipeline.by_name("many").unwrap().sink_pads();
+    pads.iter().for_each(|pad| pad.set_property("alpha", 0.0));
+    let empty = row("", "With every pad off: GStreamer's own share", &[], alone(playing.run()));
+    pads.iter().for_each(|pad| pad.set_property("alpha", 1.0));
+    animate(&pads, playing.pull(1).pts().unwrap());
+    let targets = [Target::Still(1.5, still.ours.time)];
+    [still, empty, row("", "With every pad's position and size animated", &targets, alone(playing.run()))]
 }
 
-const HEADER: &str = "| Row | Work | Ours | GPU | Floor | nvcodec | CPU: ours, nvcodec | Against the targets |\n\
-                      |---|---|--:|--:|--:|--:|--:|---|\n";
-
-pub fn measure(wanted: impl Fn(&str) -> bool, floors: &mut Floors) -> Option<String> {
-    let chosen = walls(1).into_iter().filter(|wall| wanted("walls") || wanted(wall.name));
-    let lines: String = chosen.map(|wall| rows(&wall, Some(floors))).collect();
-    (!lines.is_empty()).then(|| HEADER.to_owned() + &lines)
-}
-
-/// The same walls so small that only the CPU's work counts, and with no floors, so that the simulator runs them.
-pub fn tiny(name: &str) {
-    walls(30).iter().filter(|wall| wall.name == name).for_each(|wall| print!("{HEADER}{}", rows(wall, None)));
+/// With no floors they are so small that only the CPU's work counts, and the simulator runs them.
+pub fn measure(wanted: &dyn Fn(&str) -> bool, mut floors: Option<&mut Floors>) -> Vec<Measured> {
+    let walls = walls(if floors.is_some() { 1 } else { 30 });
+    walls.iter().filter(|wall| wanted(wall.name)).flat_map(|wall| rows(wall, floors.as_deref_mut())).collect()
 }
