@@ -59,6 +59,15 @@ impl InFlight {
         jobs.send(job).map_err(|_| Error::Failed("the waiting thread is gone".into()))
     }
 
+    /// Sleeps until `fence` has passed, or until a flush. It gives any failure that the helper thread has met.
+    pub fn wait(&mut self, fence: &Fence) -> Result<()> {
+        let watched = self.waiter.is_some();
+        if watched {
+            self.hand_over((fence.clone(), Vec::new()))?;
+        }
+        self.flush.wait(fence, watched)
+    }
+
     /// Sleeps until there is room for another frame.
     pub fn make_room(&mut self) -> Result<()> {
         while self.batches.len() >= BATCHES {

@@ -151,6 +151,6 @@ impl Queue {
 
     /// Sleeps until all queued work is done, so that a failure in it is not missed, or until a flush.
     pub fn drain(&mut self) -> Result<()> {
-        self.flush.wait(&self.stream.fence(), false)
+        self.in_flight.wait(&self.stream.fence())
     }
 }

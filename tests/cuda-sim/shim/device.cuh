@@ -70,7 +70,14 @@ DEVICE int lowest_bit(u32 bits) { return __builtin_ctz(bits); }
 DEVICE float magnitude(float x) { return __builtin_fabsf(x); }
 DEVICE double magnitude(double x) { return __builtin_fabs(x); }
 DEVICE double fused(double a, double b, double c) { return __builtin_fma(a, b, c); }
-DEVICE float fused(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+DEVICE float fused(float a, float b, float c) {
+  float result = __builtin_fmaf(a, b, c);
+#ifdef __x86_64__
+  // Valgrind 3.19 clears a register's other lanes in a scalar multiply-add, so the result gets a register of its own.
+  asm("" : "+x"(result));
+#endif
+  return result;
+}
 DEVICE float fused_down(float a, float b, float c) {
   const float nearest = fused(a, b, c);
   return (double)nearest - c > (double)a * b ? __builtin_nextafterf(nearest, -__builtin_inff()) : nearest;

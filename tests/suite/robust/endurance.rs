@@ -118,7 +118,7 @@ fn restart(cycle: usize, size: [u32; 2]) {
             let [width, height] = size;
             let wall = format!(
                 "videotestsrc num-buffers=3 ! video/x-raw,format=NV12,width={width},height={height} ! rscudaupload ! \
-                 tee name=tee ! rscudacompositor name=wall layout=grid ! identity ! fakesink tee. ! wall."
+                 tee name=tee ! wall.sink_0 tee. ! wall.sink_1 rscudacompositor name=wall layout=grid ! identity ! fakesink"
             );
             assert!(errors_of(&wall).is_empty());
             assert!(!errors_of(&wall.replace("identity", "identity error-after=2")).is_empty());
