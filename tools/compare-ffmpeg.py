@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: MPL-2.0
 """Compare rscudadeinterlace and the converter's LUTs with FFmpeg's filters, on progressive videos.
 
-Needs gst-launch-1.0 with the plugin on its path, ffmpeg, ffprobe and numpy.
+Needs gst-launch-1.0 with the plugin on its path, numpy, and FFmpeg 5.1 or later with ffprobe and the zscale filter.
 
 Each video is interlaced, with a field from each frame, and deinterlaced again. The figures are the
 PSNR of all planes against the original. Fails if a method is more than 0.2 dB behind FFmpeg's, or
@@ -85,7 +85,8 @@ def compare_luts(video: Path, points: int, folder: Path) -> bool:
     ours = plugin(ffmpeg(video, cut, "gbrp", 2), "format=gbr", size, "rscudaconvert lut=look.cube", folder)
     look = f"lut3d={folder / 'look.cube'}:interp=tetrahedral"
     exact = ffmpeg(video, f"{cut},zscale,format=gbrpf32le,{look}", "gbrpf32le", 2).view("<f4") * 255
-    errors = [np.abs(ours - theirs.astype(np.float32)).max() for theirs in (exact, ffmpeg(video, f"{cut},{look}", "gbrp", 2))]
+    truncated = ffmpeg(video, f"{cut},{look}", "gbrp", 2)
+    errors = [np.abs(ours - theirs.astype(np.float32)).max() for theirs in (exact, truncated)]
     print(f"| {video.name}, {points} points | {errors[0]:.3f} | {errors[1]:.0f} |", flush=True)
     return bool(errors[0] <= 0.6 and errors[1] <= 1)
 
