@@ -50,7 +50,7 @@ impl Frozen {
                 let _ = outbox.send(buffer.clone());
                 *awaited = inbox.recv().unwrap_or(usize::MAX);
             }
-            gst::PadProbeReturn::Drop
+            gst::PadProbeReturn::Handled
         });
         for (index, (caps, frame)) in inputs.iter().enumerate() {
             let source: gst_app::AppSrc = pipeline.by_name(&format!("source{index}")).and_downcast().unwrap();

@@ -72,15 +72,20 @@ impl Map {
     /// By Newton's method from `guess`. `None` past where the model folds back, which no output pixel shows.
     fn output_point(&self, source: [f64; 2], mut guess: [f64; 2]) -> Option<[f64; 2]> {
         const STEP: f64 = 1.0 / 64.0;
+        let straight = self.to_ray.then(&self.projection);
+        let slopes = |map: &dyn Fn([f64; 2]) -> [f64; 2], [x, y]: [f64; 2]| {
+            let at = map([x, y]);
+            [[x + STEP, y], [x, y + STEP]].map(map).map(|near| [near[0] - at[0], near[1] - at[1]])
+        };
         for _ in 0..16 {
             let at = self.source_point(guess);
             let miss = [source[0] - at[0], source[1] - at[1]];
+            let [[a, c], [b, d]] = slopes(&|point| self.source_point(point), guess);
             if miss[0].abs() + miss[1].abs() < 1e-3 {
-                return Some(guess);
+                // Far out, the model shows the picture again, mirrored.
+                let [across, down] = slopes(&|point| projected(&straight, point).0, guess);
+                return (a * across[0] + c * across[1] > 0.0 && b * down[0] + d * down[1] > 0.0).then_some(guess);
             }
-            let [[a, c], [b, d]] = [[guess[0] + STEP, guess[1]], [guess[0], guess[1] + STEP]]
-                .map(|near| self.source_point(near))
-                .map(|near| [near[0] - at[0], near[1] - at[1]]);
             let scale = STEP / (a * d - b * c);
             guess = [guess[0] + (d * miss[0] - b * miss[1]) * scale, guess[1] + (a * miss[1] - c * miss[0]) * scale];
         }

@@ -108,7 +108,7 @@ fn a_new_format_is_compiled_before_its_first_frame_comes() {
         let rig = Rig::new("", "format=NV12,width=32,height=32");
         let mut inputs = vec![rig.add_grey(10, [8, 8], "")];
         (0..2).for_each(|frame| drop(rig.step(&inputs, frame)));
-        support::repeat_until("the end of compiling", || !support::is_compiling());
+        support::repeat_until("`reduce`", || sim::calls("cuLinkComplete") == 2);
         // Each new kind's kernel for large ratios follows on another thread. Widening A420 is a kind of its own.
         for (frame, (format, kinds)) in (2..).zip([("BGRA", 1), ("A420", 2)]) {
             let tile = Tile::noise(caps::host(format, 8, 8), &mut support::rng()).at([1, 1], [20, 20]);

@@ -29,7 +29,7 @@ fn add_source(run: &Run, frames: i32, live: bool) -> gst::Element {
         let buffer = info.buffer_mut().unwrap().make_mut();
         let level = level(buffer.pts());
         // A map fails only with the driver, and that has been posted.
-        let Ok(()) = buffer.map_writable().map(|mut map| map.fill(level)) else { return gst::PadProbeReturn::Drop };
+        let Ok(()) = buffer.map_writable().map(|mut map| map.fill(level)) else { return gst::PadProbeReturn::Handled };
         (0..u32::from(level % 5)).for_each(|x| _ = gst_video::VideoRegionOfInterestMeta::add(buffer, "", (x, x, 4, 4)));
         gst::PadProbeReturn::Ok
     });

@@ -73,8 +73,8 @@ fn sweep(launch: &str, read: Reader, with_libgstcuda: bool) {
 
         // The context can outlast the elements, and then only the log is left to tell.
         let posted = errors.iter().any(|error| error.says(&[&call, name]));
-        // A compositor compiles on a thread that has one error to give, which after a sticky one may be a later call's.
-        let sticks = code == sim::ILLEGAL_ADDRESS && launch.contains("compositor");
+        // Kernels compile on threads of their own, so after a sticky error another thread's call may be heard first.
+        let sticks = code == sim::ILLEGAL_ADDRESS && ["compositor", "convert"].iter().any(|name| launch.contains(name));
         let posted = posted || (sticks && errors.first().is_some_and(|error| error.says(&[name])));
         let logged = nth > good.running_calls && log.lock().contains(&call);
         let unharmed = frames == good.frames;
