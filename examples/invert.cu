@@ -2,7 +2,7 @@
 // Inverts every byte of a frame, for cudakernel and for invert.c.
 //
 //   nvcc -ptx -I bindings/c examples/invert.cu
-//   gst-launch-1.0 videotestsrc ! video/x-raw,format=NV12 ! cudaupload ! cudakernel location=invert.ptx ! cudadownload ! autovideosink
+//   gst-launch-1.0 videotestsrc ! video/x-raw,format=NV12 ! cudaupload ! cudakernel location=invert.ptx ! cudadownload ! videoconvert ! autovideosink
 #include <gstrscuda-kernel.h>
 
 extern "C" __global__ void invert(GstRsCudaKernelFrame frame) {

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MPL-2.0
 //! A kernel from the user's file, and the argument that `gstrscuda-kernel.h` promises it.
 
-use std::io::Read;
 use std::path::Path;
 
 use super::{Counter, Queue};
 use crate::cuda::{Context, Image, LaunchConfig, Module};
 use crate::memory::{Error, Frame, Result};
+use crate::video::file;
 
 const VERSION: u32 = 1;
 const THREADS: [u32; 2] = [32, 8];
@@ -52,12 +52,9 @@ impl UserKernel {
     pub fn load(context: &Context, path: &Path, function: &str) -> Result<Self> {
         let failed =
             |cause: &dyn std::fmt::Display| Error::Failed(format!("`{function}` of {}: {cause}", path.display()));
-        let mut bytes = Vec::new();
-        std::fs::File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-            .map_err(|error| failed(&error))?;
-        if bytes.is_empty() || bytes.len() as u64 > MAX_FILE_BYTES {
-            return Err(failed(&format!("the file must have 1 to {MAX_FILE_BYTES} bytes")));
+        let bytes = file::read(path, MAX_FILE_BYTES).map_err(|error| failed(&error))?;
+        if bytes.is_empty() {
+            return Err(failed(&"the file is empty"));
         }
         let image = Image::of(&bytes).ok_or_else(|| failed(&"the file is shorter than its header says"))?;
         let module = context.load(image, function).map_err(|error| match error.is_not_found() {

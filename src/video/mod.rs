@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Formats, colour, filters and geometry: a conversion as plain data, with no GPU in sight.
 
+pub mod file;
 pub mod job;
 pub mod media;
 pub mod numbers;

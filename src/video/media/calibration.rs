@@ -2,14 +2,13 @@
 //! A camera's calibration, from the YAML that ROS's calibrator writes.
 
 use std::collections::HashMap;
-use std::io::Read;
 use std::path::Path;
 
 use gst::glib;
 use saphyr_parser::{Event, Parser};
 
 use super::colour::Affine;
-use crate::video::{Refusal, numbers, refuse};
+use crate::video::{Refusal, file, numbers, refuse};
 
 const MAX_BYTES: u64 = 1 << 20;
 const MAX_DEPTH: usize = 16;
@@ -128,17 +127,19 @@ pub struct Calibration {
 
 impl Calibration {
     pub fn read(path: &Path) -> Result<Self, Refusal> {
-        let mut bytes = Vec::new();
-        let read = std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-        let parsed = read.map_err(|error| Refusal(error.to_string())).and_then(|_| Self::parse(&bytes));
+        let bytes = file::read(path, MAX_BYTES).map_err(|error| Refusal(error.to_string()));
+        let parsed = bytes.and_then(|bytes| Self::parse(&bytes));
         parsed.map_err(|cause| Refusal(format!("calibration {}: {cause}", path.display())))
     }
 
     fn parse(bytes: &[u8]) -> Result<Self, Refusal> {
-        if bytes.len() as u64 > MAX_BYTES || bytes.contains(&0) {
-            refuse!("it must be UTF-8 text of at most {MAX_BYTES} bytes");
+        if bytes.contains(&0) {
+            refuse!("it has zero bytes, so it is not text in ASCII or UTF-8");
         }
-        let fields = Fields::parse(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}'))?;
+        // Text pasted from a web page has other kinds of space, which YAML would take for a part of a key.
+        let text = String::from_utf8_lossy(bytes).replace(|c: char| c.is_whitespace() && !c.is_ascii(), " ");
+        // OpenCV's first line is not YAML's directive, and need not have `---` after it.
+        let fields = Fields::parse(&text.trim_start_matches('\u{feff}').replacen("%YAML:", "#", 1))?;
         let size = [fields.side("image_width")?, fields.side("image_height")?];
         let model = match fields.0.get("distortion_model").and_then(|values| values.first()) {
             None => None,

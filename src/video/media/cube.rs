@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Reads `.cube` files, in Adobe's dialect and in DaVinci Resolve's.
 
-use std::io::Read;
 use std::path::Path;
 
 use super::lut::{Lut, Table};
+use crate::video::file;
 
 /// Of a 1D table, and along each axis of a cube.
 const MOST_POINTS: [u32; 2] = [65536, 144];
@@ -89,9 +89,6 @@ impl Reader {
 
     /// Returns whether the line bears on a domain.
     fn line(&mut self, line: &str) -> Result<bool, String> {
-        if line.contains('\0') {
-            return Err("it has zero bytes, so it is not text in ASCII or UTF-8".into());
-        }
         let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         if !word.starts_with(char::is_alphabetic) || word.parse::<f64>().is_ok() {
             return self.row(line).map(|()| false);
@@ -128,6 +125,9 @@ fn parse(text: &str) -> Result<Option<Lut>, (usize, String)> {
     let (mut reader, mut last, mut domain_line) = (Reader::default(), 1, 1);
     let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
     for (number, line) in (1..).zip(lines) {
+        if line.contains('\0') {
+            return Err((number, "it has zero bytes, so it is not text in ASCII or UTF-8".into()));
+        }
         let line = line.split_once('#').map_or(line, |(before, _)| before).trim();
         if !line.is_empty() {
             last = number;
@@ -157,21 +157,8 @@ fn parse(text: &str) -> Result<Option<Lut>, (usize, String)> {
     Ok(Lut::new(shaper, table(1, rows)?))
 }
 
-fn bytes_of(path: &Path) -> std::io::Result<Vec<u8>> {
-    // Opening a pipe could wait for ever.
-    let (about, mut bytes) = (path.metadata()?, Vec::new());
-    if !about.is_file() {
-        return Err(std::io::Error::other("it is not a regular file"));
-    }
-    if about.len() > MOST_BYTES {
-        return Err(std::io::Error::other(format!("it has {} bytes, and the limit is {MOST_BYTES}", about.len())));
-    }
-    std::fs::File::open(path)?.take(MOST_BYTES).read_to_end(&mut bytes)?;
-    Ok(bytes)
-}
-
 /// `None` for a LUT that changes nothing. An error has the file's name, the line and the cause.
 pub fn read(path: &Path) -> Result<Option<Lut>, String> {
-    let bytes = bytes_of(path).map_err(|error| format!("{}: {error}", path.display()))?;
+    let bytes = file::read(path, MOST_BYTES).map_err(|error| format!("{}: {error}", path.display()))?;
     parse(&String::from_utf8_lossy(&bytes)).map_err(|(line, cause)| format!("{}, line {line}: {cause}", path.display()))
 }

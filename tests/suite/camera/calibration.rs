@@ -56,6 +56,8 @@ fn every_spelling_gives_the_clean_files_picture_scaled() {
         CLEAN.replace("640", "640.0").replace("plumb_bob", "\"plumb_bob\"").replace(", ", ",\t"),
         CLEAN.replace(FIVE, "cols: 4\n  data:\n  - -0.28\n  - 0.09\n  - 0.0008\n  - -0.0005"),
         format!("%YAML:1.0\n---\n{}", opencv.replace("distortion_model: plumb_bob\n", "")),
+        format!("%YAML:1.0\n{opencv}"),
+        CLEAN.replace("projection_matrix:", "projection_matrix\u{a0}:").replace("\n  ", "\n\u{a0}\u{a0}"),
         format!("{CLEAN}roi: {{width: 0, image_width: 7}}\nviews:\n- {{error: 1}}\n- {{error: 2}}\n"),
     ] {
         assert_means(text, "", &lens());
@@ -96,7 +98,7 @@ fn a_file_that_cannot_be_right_is_refused_with_its_cause() {
         (CLEAN.repeat(2), "line 27: image_width is there twice"),
         ("a: &a [1]\nb: *a\n".into(), "line 2: write the numbers out"),
         ("- ".repeat(100_000), "nested more than 16 deep"),
-        ("#".repeat(2 << 20), "at most 1048576 bytes"),
+        ("#".repeat(2 << 20), "the limit is 1048576"),
         (String::new(), "it has no image_width"),
     ];
     for (bytes, words) in texts.map(|(text, words)| (text.into_bytes(), words)).into_iter().chain([(utf16, "UTF-8")]) {
@@ -106,4 +108,8 @@ fn a_file_that_cannot_be_right_is_refused_with_its_cause() {
             &["calibration", words],
         );
     }
+    assert_fails(
+        "videotestsrc ! rscudaupload ! rscudawarp name=it calibration=/dev/null ! fakesink",
+        &["not a regular file"],
+    );
 }

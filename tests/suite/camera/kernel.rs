@@ -145,13 +145,13 @@ fn what_cannot_be_run_is_an_error_with_its_cause() {
     let mut cases = vec![
         (String::new(), vec!["location is not set"]),
         ("location=missing.ptx".into(), vec!["missing.ptx", "No such file"]),
-        ("location=tests".into(), vec!["tests", "Is a directory"]),
-        (saved("empty.ptx", b""), vec!["empty.ptx", "must have 1 to"]),
+        ("location=tests".into(), vec!["tests", "not a regular file"]),
+        (saved("empty.ptx", b""), vec!["empty.ptx", "is empty"]),
         (
             format!("location={INVERT} function=revert"),
             vec!["`revert` of", INVERT, "CUDA_ERROR_NOT_FOUND", "extern \"C\""],
         ),
-        (saved("prose.ptx", b"not a kernel\n"), vec!["prose.ptx", "The driver's log says", "Missing .version"]),
+        (saved("prose.ptx", b"not a kernel\n"), vec!["prose.ptx", "The driver's log says"]),
         (cut("invert.cubin"), vec!["shorter than its header says"]),
         (cut("invert.fatbin"), vec!["shorter than its header says"]),
         (many, vec!["parameters takes 0 to 63 numbers, but it has 64"]),

@@ -117,6 +117,7 @@ fn a_broken_file_is_named_with_its_line_and_cause() {
         (format!("DOMAIN_MAX 1 1 1\nLUT_3D_INPUT_RANGE 0 2\n{clean}"), "line 2: DOMAIN_MIN and DOMAIN_MAX disagree"),
         (format!("LUT_2D_SIZE 2\n{ROWS}"), "line 1: `LUT_2D_SIZE 2` is not a keyword"),
         (clean.chars().flat_map(|letter| [letter, '\0']).collect(), "line 1: it has zero bytes"),
+        (format!("\u{fffd}#\0\n\0{clean}"), "line 1: it has zero bytes"),
     ] {
         let file = Saved::new(&text);
         let said = refusal(file.path()).unwrap_or_default();
