@@ -165,7 +165,10 @@ impl Pipeline {
             if on_host { Input::Host(arrays, owners) } else { Input::Device(arrays, owners) }
         };
         let (entry, pts) = (self.entry(source)?, pts.map(time).transpose()?);
-        let prepared = py.detach(|| entry.prepare(input, self.device, regions.as_deref()))?;
+        let prepared = py.detach(|| match self.running.keep_open() {
+            Some(_open) => entry.prepare(input, self.device, regions.as_deref()),
+            None => Err(entry.ended()),
+        })?;
         let is_gone = || self.running.is_closed() || !entry.element.has_as_ancestor(&self.running.pipeline);
         self.poll(py, timeout, || entry.has_room() || is_gone())?;
         py.detach(|| if is_gone() { Err(entry.ended()) } else { entry.push(prepared, pts) })

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use gst::prelude::*;
 use gst_base::Aggregator;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use pyo3::PyResult;
 
 use crate::appsink::Sink;
@@ -39,6 +39,8 @@ pub struct Running {
     pub keeps_messages: AtomicBool,
     /// Held to change the pipeline's state, its elements or its position.
     changing: Mutex<()>,
+    /// Held by a script's threads while they use the GPU for it.
+    working: RwLock<()>,
 }
 
 impl Running {
@@ -254,9 +256,16 @@ impl Running {
         Err(Error::new_err("the pipeline cannot seek: it has a source that is live, pushed or without an index"))
     }
 
+    /// `None` once it is closed. The driver goes as the interpreter exits, while a daemon thread may still be pushing.
+    pub fn keep_open(&self) -> Option<parking_lot::RwLockReadGuard<'_, ()>> {
+        Some(self.working.read()).filter(|_| !self.is_closed())
+    }
+
     pub fn close(&self) {
-        let _changing = self.changing.lock();
+        let changing = self.changing.lock();
         self.stop();
+        drop(changing);
+        drop(self.working.write());
     }
 
     fn stop(&self) {
