@@ -60,9 +60,9 @@ impl Floors {
     }
 
     /// Pinned copies of these sizes, both directions at once.
-    pub fn copies(&self, up: usize, down: usize) -> f64 {
+    pub fn copies(&self, up: usize, down: usize) -> Run<'_> {
         // SAFETY: see above.
-        self.time(60, |_| unsafe {
+        self.run(move |_| unsafe {
             sys::cuMemcpyHtoDAsync_v2(self.frames[0], self.pinned[0], up, self.streams[0]).result().unwrap();
             sys::cuMemcpyDtoHAsync_v2(self.pinned[1], self.frames[1], down, self.streams[1]).result().unwrap();
         })

@@ -11,7 +11,7 @@ use crate::reference::{self, Options, Rect, Samples};
 use crate::report::Measured;
 use crate::rows::{Npp, Picture, Row, Source};
 use crate::support::{self, Frame, caps};
-use crate::timing::{Run, interleave, timed};
+use crate::timing::{Cost, Run, interleave, timed};
 
 pub fn bytes(picture: Picture) -> usize {
     let info = caps::info(&caps_of(picture, false));
@@ -60,15 +60,22 @@ pub fn streams(row: &Row, contender: Contender) -> Run<'static> {
     })
 }
 
-fn floor(row: &Row, floors: &mut Floors) -> f64 {
-    let (input, output) = (bytes(row.from), bytes(row.to));
-    let (up, down) = (if row.source == Source::Device { 0 } else { input }, if row.to_host { output } else { 0 });
+/// For a row that crosses the bus, whose speed varies enough that it has to take turns with the others.
+fn transfer_floor<'a>(row: &Row, floors: &'a Floors, kernel: f64) -> Option<Run<'a>> {
+    let up = if row.source == Source::Device { 0 } else { bytes(row.from) };
+    let down = if row.to_host { bytes(row.to) } else { 0 };
     if row.to_host && (row.queue || row.streams > 1) {
-        return floors.copies(up, down);
+        return Some(floors.copies(up, down));
     }
     // A sink that maps each frame in the pushing thread leaves nothing to overlap.
-    let copy = |up, down| if up + down > 0 { floors.copies(up, down) } else { 0.0 };
-    copy(up, 0) + copy(0, down) + if row.converts() { floors.kernel(input, output) } else { 0.0 }
+    let steps = [(up, 0), (0, down)].into_iter().filter(|&step| step != (0, 0));
+    let mut steps: Vec<_> = steps.map(|(up, down)| floors.copies(up, down)).collect();
+    (!steps.is_empty()).then(|| -> Run {
+        Box::new(move |frames| Cost {
+            time: kernel + steps.iter_mut().map(|step| step(frames).time).sum::<f64>(),
+            ..Cost::default()
+        })
+    })
 }
 
 fn on_gpu(row: &Row, floors: &Floors) -> f64 {
@@ -82,8 +89,9 @@ pub fn has_nvcodec() -> bool {
 }
 
 pub fn measure(row: &Row, floors: &mut Floors) -> Measured {
-    let floor = floor(row, floors);
-    let [ours, nvcodec, software, npp] = interleave([
+    let kernel = if row.converts() { floors.kernel(bytes(row.from), bytes(row.to)) } else { 0.0 };
+    let [floor, ours, nvcodec, software, npp] = interleave([
+        transfer_floor(row, floors, kernel),
         Some(streams(row, Contender::Ours)),
         // It has no LUTs.
         (has_nvcodec() && !row.properties.starts_with("lut")).then(|| streams(row, Contender::Nvcodec)),
@@ -95,5 +103,5 @@ pub fn measure(row: &Row, floors: &mut Floors) -> Measured {
     ]);
     let gpu = (row.source == Source::Device && !row.to_host && row.streams == 1).then(|| on_gpu(row, floors));
     let named = Measured::new(row.name, &row.describe(), row.targets, ours.unwrap());
-    Measured { floor: Some(floor), gpu, nvcodec, software, npp, ..named }
+    Measured { floor: Some(floor.map_or(kernel, |floor| floor.time)), gpu, nvcodec, software, npp, ..named }
 }

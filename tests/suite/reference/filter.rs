@@ -126,11 +126,11 @@ pub fn resample(source: &Plane, axes: [Axis; 2], size: [usize; 2], options: &Opt
     });
     let turned = axes[0].along == 1;
     let lines = if turned { source.width } else { source.height };
-    let half = Plane::from_fn(size[0], lines, |x, line| {
+    let half = Plane::computed(size[0], lines, |x, line| {
         let at = |i| {
             if turned { source.at(line, i) } else { source.at(i, line) }
         };
         across[x].iter().map(|&(i, weight)| weight * at(i)).sum()
     });
-    Plane::from_fn(size[0], size[1], |x, y| down[y].iter().map(|&(i, weight)| weight * half.at(x, i)).sum())
+    Plane::computed(size[0], size[1], |x, y| down[y].iter().map(|&(i, weight)| weight * half.at(x, i)).sum())
 }

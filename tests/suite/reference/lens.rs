@@ -127,7 +127,7 @@ impl Lens {
             let border = coding.clamp(channel, coding.code(channel, signal));
             let (pitch, offset) =
                 (grids(to, channel).map(|grid| f64::from(grid.pixels)), grids(to, channel).map(|grid| grid.offset()));
-            Plane::from_fn(width, height, |x, y| {
+            Plane::computed(width, height, |x, y| {
                 let Some(at) = self.source(x as f64 * pitch[0] + offset[0], y as f64 * pitch[1] + offset[1]) else {
                     return border;
                 };

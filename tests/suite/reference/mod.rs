@@ -48,7 +48,7 @@ pub fn convert(source: &Samples, crop: Rect, input: &gst::Caps, to: &VideoInfo, 
     Samples::from_planes(to, |channel, width, height| {
         let grids = grids(to, channel);
         let resampled = source.resample(&geometry, grids, [width, height], options);
-        Plane::from_fn(width, height, |x, y| {
+        Plane::computed(width, height, |x, y| {
             let (rgb, alpha) = if geometry.picture.contains(grids[0].first(x), grids[1].first(y)) {
                 let [a, b, c, alpha] = resampled(x, y);
                 let rgb = decoder.rgb([a, b, c].map(|signal| signal * options.gain));
@@ -104,7 +104,7 @@ impl Source {
                     signal = widen(&signal, own, geometry, [alpha.width, alpha.height]);
                     own = [Grid::PIXELS; 2];
                 }
-                signal = Plane::from_fn(alpha.width, alpha.height, |x, y| {
+                signal = Plane::computed(alpha.width, alpha.height, |x, y| {
                     signal.at(x, y) * coding.signal(ALPHA, alpha.at(x, y))
                 });
             }

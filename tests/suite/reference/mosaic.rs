@@ -103,7 +103,7 @@ impl Development {
         };
         let colours = [0, 1, 2].map(|colour| {
             let at = |x, y| self.demosaic(&sample, colour, x as i64, y as i64).clamp(0.0, 1.0);
-            Plane::from_fn(mosaic.width, mosaic.height, at)
+            Plane::computed(mosaic.width, mosaic.height, at)
         });
         let rgb = caps::host("RGB", to.width(), to.height());
         let developed = Samples::from_fn(&caps::info(&rgb), |c, x, y| {

@@ -20,6 +20,15 @@ impl Plane {
         Self { width, height, values: values.collect() }
     }
 
+    /// As [`Plane::from_fn`], on all cores if it is large.
+    pub fn computed(width: usize, height: usize, at: impl Fn(usize, usize) -> f64 + Sync) -> Self {
+        use rayon::prelude::*;
+        if width * height < 1 << 18 {
+            return Self::from_fn(width, height, at);
+        }
+        Self { width, height, values: (0..width * height).into_par_iter().map(|i| at(i % width, i / width)).collect() }
+    }
+
     pub fn at(&self, x: usize, y: usize) -> f64 {
         self.values[y * self.width + x]
     }
