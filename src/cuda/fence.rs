@@ -187,22 +187,23 @@ impl Fence {
 
     /// Sleeps until it has passed, for someone who needs the result.
     pub fn sync(&self) -> Result<()> {
-        self.sleep(true, nap)
+        self.sleep(Point::wanted_event, true, nap)
     }
 
     /// Sleeps until it has passed, at less cost and perhaps a little longer: for someone with work queued behind it.
     pub fn sync_patiently(&self) -> Result<()> {
-        self.sleep(false, nap)
+        self.sleep(Point::wanted_event, false, nap)
     }
 
-    /// As [`Fence::sync_patiently`], but `nap` does the sleeping, and ends the wait early by returning false.
+    /// As [`Fence::sync_patiently`], for the stream's owner, whose wait does not mean that each frame will be waited for.
+    /// `nap` does the sleeping, and ends the wait early by returning false.
     pub fn sync_with(&self, nap: impl Fn(Duration) -> bool) -> Result<()> {
-        self.sleep(false, nap)
+        self.sleep(Point::event, false, nap)
     }
 
-    fn sleep(&self, urgent: bool, nap: impl Fn(Duration) -> bool) -> Result<()> {
+    fn sleep(&self, event: fn(&Point) -> Result<&Event>, urgent: bool, nap: impl Fn(Duration) -> bool) -> Result<()> {
         if !self.has_passed() {
-            let event = self.0.wanted_event()?;
+            let event = event(&self.0)?;
             if event.pace.wait(event.recorded, urgent, || event.is_done(), nap)? {
                 self.0.done.store(true, Ordering::Release);
             }

@@ -14,8 +14,7 @@ use parking_lot::Mutex;
 use super::Result;
 
 /// The polling that an urgent wait aims for, which covers a timer's jitter, and the most that it does.
-static MARGIN: std::sync::LazyLock<Duration> =
-    std::sync::LazyLock::new(|| Duration::from_micros(std::env::var("TUNE_MARGIN").map_or(30, |v| v.parse().unwrap())));
+const MARGIN: Duration = Duration::from_micros(15);
 const LONGEST_POLL: Duration = Duration::from_micros(80);
 /// The first step back after sleeping too long. It doubles each time in a row.
 const STEP: Duration = Duration::from_micros(8);
@@ -104,7 +103,7 @@ impl Pace {
         // A patient wait that wakes early costs a second sleep, so it steps back more slowly.
         let doublings = (guess.overslept / if polls { 1 } else { 2 }).min(10);
         let (next, overslept) = match last_miss {
-            Some(miss) if polls => ((miss - recorded).saturating_sub(*MARGIN), 0),
+            Some(miss) if polls => ((miss - recorded).saturating_sub(MARGIN), 0),
             Some(_) => (recorded.elapsed(), 0),
             None => (due.saturating_sub(STEP * (1 << doublings)), guess.overslept.saturating_add(1)),
         };

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MPL-2.0
-//! A structure's values by position, for metas that are written for every frame.
+//! A structure's values by position, for metas that are checked or written for every frame.
 //!
 //! Finding a field by name takes a global lock before GStreamer 1.26. From then on the old walk takes that lock
 //! for each field, so its successor is looked up.
@@ -8,8 +8,10 @@ use std::ffi::c_void;
 use std::sync::LazyLock;
 
 use gst::ffi::GstStructure;
-use gst::glib::ffi::{GQuark, GTRUE, gboolean};
+use gst::glib::Value;
+use gst::glib::ffi::{GQuark, gboolean};
 use gst::glib::gobject_ffi::{self, GValue};
+use gst::glib::translate::ToGlibPtrMut;
 
 type Visit<Key> = unsafe extern "C" fn(Key, *mut GValue, *mut c_void) -> gboolean;
 type Walk = unsafe extern "C" fn(*mut GstStructure, Visit<*const c_void>, *mut c_void) -> gboolean;
@@ -28,28 +30,40 @@ pub enum Number {
     Enum(i32),
 }
 
-unsafe extern "C" fn store<Key>(_: Key, value: *mut GValue, numbers: *mut c_void) -> gboolean {
-    // SAFETY: `overwrite` passes its iterator and a field's value, whose type GLib checks.
-    unsafe {
-        match (*numbers.cast::<std::slice::Iter<Number>>()).next() {
-            Some(&Number::Int(number)) => gobject_ffi::g_value_set_int(value, number),
-            Some(&Number::Time(number)) => gobject_ffi::g_value_set_uint64(value, number),
-            Some(&Number::Enum(number)) => gobject_ffi::g_value_set_enum(value, number),
-            Some(Number::Keep) | None => (),
-        }
+/// Visits the values in the order in which their fields were added, for as long as that gives true.
+pub fn all<F: FnMut(&mut Value) -> bool>(fields: &mut gst::StructureRef, mut visit: F) -> bool {
+    unsafe extern "C" fn each<Key, F: FnMut(&mut Value) -> bool>(
+        _: Key,
+        value: *mut GValue,
+        visit: *mut c_void,
+    ) -> gboolean {
+        // SAFETY: the walk passes the closure from below, and a field's value.
+        unsafe { (*visit.cast::<F>())(&mut *value.cast()) }.into()
     }
-    GTRUE
-}
-
-/// Sets the first fields, in the order in which they were added.
-pub fn overwrite(fields: &mut gst::StructureRef, numbers: &[Number]) {
-    let mut numbers = numbers.iter();
-    let (fields, numbers) = (fields.as_mut_ptr(), (&raw mut numbers).cast());
-    // SAFETY: the structure is writable, and the iterator outlives the walk.
+    let (fields, visit) = (fields.as_mut_ptr(), (&raw mut visit).cast());
+    // SAFETY: the structure is writable, and the closure outlives the walk.
     unsafe {
         match *WALK {
-            Some(walk) => walk(fields, store::<*const c_void>, numbers),
-            None => gst::ffi::gst_structure_map_in_place(fields, Some(store::<GQuark>), numbers),
-        };
+            Some(walk) => walk(fields, each::<*const c_void, F>, visit) != 0,
+            None => gst::ffi::gst_structure_map_in_place(fields, Some(each::<GQuark, F>), visit) != 0,
+        }
     }
+}
+
+/// Sets the first fields.
+pub fn overwrite(fields: &mut gst::StructureRef, numbers: &[Number]) {
+    let mut numbers = numbers.iter();
+    all(fields, |value| {
+        let (value, number) = (value.to_glib_none_mut().0, numbers.next());
+        // SAFETY: the value is writable, and GLib checks its type.
+        unsafe {
+            match number {
+                Some(&Number::Int(number)) => gobject_ffi::g_value_set_int(value, number),
+                Some(&Number::Time(number)) => gobject_ffi::g_value_set_uint64(value, number),
+                Some(&Number::Enum(number)) => gobject_ffi::g_value_set_enum(value, number),
+                Some(Number::Keep) | None => (),
+            }
+        }
+        number.is_some()
+    });
 }

@@ -16,7 +16,6 @@ use crate::video::media::layout::{Layout, Plane};
 /// More would finish sooner, but each costs a wake-up and slows the others.
 static MOST_THREADS: LazyLock<usize> =
     LazyLock::new(|| std::env::var("TUNE_THREADS").map_or(4, |v| v.parse().unwrap()));
-static BYPASS: LazyLock<bool> = LazyLock::new(|| std::env::var("TUNE_PLAIN").is_err());
 const SLICE_BYTES: usize = 3 << 20;
 const BAND_BYTES: usize = 128 << 10;
 /// A thread is woken only for this much.
@@ -84,7 +83,7 @@ impl Stager {
         let count = frame.bytes().div_ceil(SLICE_BYTES).min(frame.planes()[0].rows);
         let slices: Vec<_> = (0..count).map(|index| [frame, &staged].map(|side| side.slice(index, count))).collect();
         let (wanted, large) = ((frame.bytes() / THREAD_BYTES).saturating_sub(1), frame.bytes() > THREAD_BYTES);
-        let work = Arc::new(Work::new(&slices, large && *BYPASS));
+        let work = Arc::new(Work::new(&slices, large));
         if wanted > 0 {
             self.helpers()?.iter().take(wanted).for_each(|helper| drop(helper.send(work.clone())));
         }
@@ -165,7 +164,8 @@ impl Work {
     }
 }
 
-/// An ordinary store first reads its line, which is a third of a copy's traffic.
+/// An ordinary store first reads its line, which is a third of a copy's traffic. Four parts go side by side, since the
+/// processor's prefetching stops at the end of each page.
 ///
 /// # Safety
 /// As for [`std::ptr::copy_nonoverlapping`].
@@ -173,12 +173,13 @@ impl Work {
 unsafe fn copy_past_the_cache(from: *const u8, to: *mut u8, bytes: usize) {
     use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
     let start = to.align_offset(64).min(bytes);
-    let end = bytes - (bytes - start) % 64;
+    let part = (bytes - start) / 256 * 64;
+    let end = start + 4 * part;
     // SAFETY: the caller's promise. The streamed stores are aligned, and fenced before anyone hears of them.
     unsafe {
         std::ptr::copy_nonoverlapping(from, to, start);
-        for line in (start..end).step_by(64) {
-            for at in [0, 16, 32, 48].map(|part| line + part) {
+        for line in (start..start + part).step_by(64) {
+            for at in (0..16).map(|n| line + n / 4 * part + n % 4 * 16) {
                 _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast()));
             }
         }

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: MPL-2.0
 //! What goes from an input buffer to its output, and navigation events on the way back.
 
-use std::ops::ControlFlow;
+use std::sync::LazyLock;
 
 use gst::glib;
 use gst::meta::{CustomMeta, MetaTransformCopy};
-use gst_video::{VideoCropMeta, VideoInfo, VideoRegionOfInterestMeta};
+use gst_video::{VideoCropMeta, VideoInfo, VideoMeta, VideoRegionOfInterestMeta};
 
 use super::regions;
-use crate::interop::analytics;
+use crate::interop::{analytics, fields};
 use crate::memory::keep_meta;
 use crate::video::job::geometry::{Area, Placement};
 use crate::video::media::Rect;
@@ -25,7 +25,9 @@ pub fn register() {
 /// The metas that are not about the buffer's own memory. GstAnalytics marks its meta as the pool's, to use it again.
 fn portable(buffer: &gst::BufferRef) -> impl Iterator<Item = gst::MetaRef<'_, gst::Meta>> {
     buffer.iter_meta::<gst::Meta>().filter(|meta| {
-        (!meta.flags().contains(gst::MetaFlags::POOLED) || analytics::is_graph(meta))
+        // Its tags would say so too, but reading those takes a global lock.
+        meta.downcast_ref::<VideoMeta>().is_none()
+            && (!meta.flags().contains(gst::MetaFlags::POOLED) || analytics::is_graph(meta))
             && !meta.has_tag::<gst::meta::tags::Memory>()
             && !meta.has_tag::<gst::meta::tags::MemoryReference>()
     })
@@ -75,18 +77,23 @@ pub fn describe(placement: &Placement, fields: &mut gst::StructureRef) {
 }
 
 /// Whether `fields` are just what [`describe`] would write.
-#[allow(deprecated, reason = "its successor is not in GStreamer 1.22")]
-fn describes(placement: &Placement, fields: &gst::StructureRef) -> bool {
+fn describes(placement: &Placement, kept: &mut gst::StructureRef) -> bool {
     let Placement { picture, crop, orientation } = placement;
     let mut numbers =
         [picture.start.map(|edge| edge as u32), picture.size, crop.start, crop.size].into_iter().flatten();
-    let check = |_, value: &glib::Value| {
-        let same = numbers
+    let check = |value: &mut glib::Value| {
+        numbers
             .next()
-            .map_or_else(|| value.get() == Ok(orientation.direction()), |number| value.get() == Ok(number as i32));
-        if same { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            .map_or_else(|| value.get() == Ok(orientation.direction()), |number| value.get() == Ok(number as i32))
     };
-    fields.n_fields() == 9 && fields.foreach(check)
+    kept.n_fields() == 9 && fields::all(kept, check)
+}
+
+/// Finding a custom meta by its name takes a global lock.
+fn is_placement(meta: &gst::MetaRef<gst::Meta>) -> bool {
+    static API: LazyLock<Option<glib::Type>> =
+        LazyLock::new(|| Some(CustomMeta::add(gst::Buffer::new().make_mut(), PLACEMENT).ok()?.api()));
+    Some(meta.api()) == *API
 }
 
 /// For the converter's output. `infos` are the input's and the output's.
@@ -99,28 +106,27 @@ pub fn follow(
     let [source, target] = infos.map(|info| Rect::whole([info.width(), info.height()]));
     let only_scaled = *placement == Placement { crop: source, picture: target.into(), orientation: Default::default() };
     // Building the placement meta takes as long as the rest of a frame's CPU work, so it is used again.
-    let inherits = only_scaled && source == target && CustomMeta::from_buffer(from, PLACEMENT).is_ok();
-    let mut placed = inherits;
-    match CustomMeta::from_mut_buffer(to, PLACEMENT) {
-        Ok(kept) if !inherits && describes(placement, kept.structure()) => placed = true,
-        Ok(stale) => stale.remove()?,
-        Err(_) => (),
+    let inherits = only_scaled && source == target && from.iter_meta().any(|meta| is_placement(&meta));
+    let kept = to.iter_meta_mut::<gst::Meta>().find(|meta| is_placement(meta.upcast_ref())).map(|mut meta| {
+        !inherits && meta.try_as_mut_custom_meta().is_some_and(|kept| describes(placement, kept.mut_structure()))
+    });
+    if kept == Some(false) {
+        CustomMeta::from_mut_buffer(to, PLACEMENT)?.remove()?;
     }
     let (unmoved, mut has_regions) = (only_scaled && source == target, false);
     for meta in portable(from).filter(|meta| meta.downcast_ref::<VideoCropMeta>().is_none()) {
-        let is_placement = meta.try_as_custom_meta().is_some_and(|custom| custom.has_name(PLACEMENT));
         if is_tagged_within(&meta, &["video"]) || (unmoved && is_tagged_within(&meta, GEOMETRY)) {
             copy_meta(&meta, to);
         } else if meta.downcast_ref::<VideoRegionOfInterestMeta>().is_some() || analytics::is_graph(&meta) {
             has_regions = true;
-        } else if is_tagged_within(&meta, GEOMETRY) && only_scaled && !is_placement {
+        } else if is_tagged_within(&meta, GEOMETRY) && only_scaled && !is_placement(&meta) {
             let _ = meta.transform(to, &gst_video::video_meta::VideoMetaTransformScale::new(infos[0], infos[1]));
         }
     }
     if has_regions {
         regions::place(from, to, placement, infos);
     }
-    if !placed {
+    if !inherits && kept != Some(true) {
         let mut meta = CustomMeta::add(to, PLACEMENT)?;
         describe(placement, meta.mut_structure());
         keep_meta(meta.upcast_mut());

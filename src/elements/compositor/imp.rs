@@ -227,9 +227,7 @@ impl ElementImpl for Compositor {
         let pad = self.parent_request_new_pad(template, name, caps)?;
         let handoff = self.handoff.clone();
         pad.downcast_ref::<CompositorPad>()?.add_probe(gst::PadProbeType::BUFFER, move |pad, _| {
-            if std::env::var_os("NO_HANDOFF").is_none() {
-                handoff.admit(&pad.imp().unseen);
-            }
+            handoff.admit(&pad.imp().unseen);
             gst::PadProbeReturn::Ok
         });
         object.child_added(&pad, &pad.name());

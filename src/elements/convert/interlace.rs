@@ -29,14 +29,16 @@ pub fn needs_deinterlacing(element: &BaseTransform, input: &gst::CapsRef) -> boo
 pub fn advise(element: &BaseTransform, direction: gst::PadDirection, query: &gst::query::Caps) {
     let Some(answer) = query.result() else { return };
     match direction {
-        gst::PadDirection::Sink => {
-            if answer.is_empty() && query.filter().is_some_and(|input| needs_deinterlacing(element, input)) {
-                gst::warning!(CAT, obj = element, "{ADVICE}");
-                gst::element_warning!(element, gst::CoreError::Negotiation, ("{}: {ADVICE}", element.name()));
-            }
+        gst::PadDirection::Sink
+            if answer.is_empty() && query.filter().is_some_and(|input| needs_deinterlacing(element, input)) =>
+        {
+            gst::warning!(CAT, obj = element, "{ADVICE}");
+            gst::element_warning!(element, gst::CoreError::Negotiation, ("{}: {ADVICE}", element.name()));
         }
         // A link is about to be tried, and nothing will say if it fails.
-        _ if !element.src_pad().is_linked() && is_interlaced(answer) => gst::warning!(CAT, obj = element, "{ADVICE}"),
+        gst::PadDirection::Src if !element.src_pad().is_linked() && is_interlaced(answer) => {
+            gst::warning!(CAT, obj = element, "{ADVICE}")
+        }
         _ => (),
     }
 }

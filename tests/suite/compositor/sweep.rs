@@ -205,7 +205,7 @@ fn three_hundred_inputs() {
     let mut rng = support::rng();
     let kinds = [Kind("NV12", String::new()), Kind("BGRA", String::new())];
     let tile = |index: usize| {
-        let tile = Tile::noise(kinds[usize::from(index % 7 == 0)].caps([12, 8]), &mut rng);
+        let tile = Tile::noise(kinds[usize::from(index.is_multiple_of(7))].caps([12, 8]), &mut rng);
         tile.at([rng.i32(-5..200), rng.i32(-5..100)], [rng.u32(5..30), rng.u32(5..20)])
     };
     let scene = Scene::new(kinds[0].caps([200, 100]), (0..300).map(tile).collect());

@@ -11,6 +11,7 @@ use crate::transfer::uploader;
 
 #[test]
 fn a_frame_is_written_before_the_encoder_reads_it() {
+    support::init();
     let (input, mut rng) = (caps::host("NV12", 96, 64), support::rng());
     for (launch, format) in [
         ("rscudaupload", "NV12"),

@@ -69,7 +69,7 @@ fn text_clocks_and_times_agree_with_the_cpu() {
 #[test]
 fn subtitles_agree_with_the_cpu() {
     support::init();
-    if support::require("textoverlay") && support::require("subtitleoverlay") {
+    if ["textoverlay", "subtitleoverlay", "subparse"].into_iter().all(support::require) {
         let file = tempfile::NamedTempFile::with_suffix(".srt").unwrap();
         std::fs::write(&file, "1\n00:00:00,000 --> 09:00:00,000\nHello <i>there</i>\n\n").unwrap();
         let subtitles = format!("filesrc location={} ! subparse ! subtitles.subtitle_sink", file.path().display());
