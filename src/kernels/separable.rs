@@ -62,9 +62,9 @@ fn launch(planner: &Planner, samplers: &mut [Sampler], size: [u32; 2], table: &m
         (size[0] >> tile[0]) as usize * (size[1] >> tile[1]) as usize * samplers.len()
             >= 2 * ENOUGH_BLOCKS * (CELL * CELL) as usize
     };
-    let tune: Option<[u32; 2]> =
-        std::env::var("TUNE_TILE").ok().map(|t| [0, 1].map(|n| u32::from(t.as_bytes()[n] - 48)));
-    let larger = [tune.unwrap_or([5, 4]), [5, 3]].map(|tile| (tile, busy(tile) && in_rows && planner.steady && few));
+    // Long rows are stored soonest, unless much of a row's last tile is wasted.
+    let larger = [[6, 3], [5, 4], [5, 3]]
+        .map(|tile| (tile, (tile[0] < 6 || size[0] >= 2048) && busy(tile) && in_rows && planner.steady && few));
     let mut fits = |tile: [u32; 2]| {
         samplers.iter_mut().all(|sampler| sampler.fit(tile, 0, true) && sampler.strip_log2() == tile[0])
     };

@@ -14,8 +14,7 @@ use crate::cuda::Context;
 use crate::video::media::layout::{Layout, Plane};
 
 /// More would finish sooner, but each costs a wake-up and slows the others.
-static MOST_THREADS: LazyLock<usize> =
-    LazyLock::new(|| std::env::var("TUNE_THREADS").map_or(4, |v| v.parse().unwrap()));
+const MOST_THREADS: usize = 4;
 const SLICE_BYTES: usize = 3 << 20;
 const BAND_BYTES: usize = 128 << 10;
 /// A thread is woken only for this much.
@@ -37,7 +36,7 @@ fn start(threads: usize) -> std::result::Result<Helpers, String> {
 
 /// Shared by every element that leaves the number to us, so that many streams do not multiply it.
 static SHARED: LazyLock<std::result::Result<Helpers, String>> =
-    LazyLock::new(|| start(std::thread::available_parallelism().map_or(1, usize::from).min(*MOST_THREADS)));
+    LazyLock::new(|| start(std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS)));
 
 #[derive(Default)]
 pub struct Stager {
