@@ -27,14 +27,14 @@ pub fn outermost(pipeline: &gst::Pipeline, object: &gst::Object) -> Option<gst::
 /// aggregator has no deadline, and all its other inputs wait for that one.
 pub fn answer_latency(pad: &gst::Pad) {
     pad.add_probe(PadProbeType::QUERY_UPSTREAM | PadProbeType::PUSH, |pad, info| {
-        let Some(query) = info.query_mut().filter(|query| matches!(query.view(), gst::QueryView::Latency(_))) else {
+        let Some(gst::QueryViewMut::Latency(latency)) = info.query_mut().map(|query| query.view_mut()) else {
             return PadProbeReturn::Ok;
         };
-        if !pad.peer().is_some_and(|peer| peer.query(query))
-            && let gst::QueryViewMut::Latency(latency) = query.view_mut()
-        {
-            latency.set(false, gst::ClockTime::ZERO, gst::ClockTime::NONE);
+        // A query that is handled here would not reach the probes that wait for its answer, as `cudatensor`'s does.
+        if pad.peer().is_some_and(|peer| peer.query(&mut gst::query::Latency::new())) {
+            return PadProbeReturn::Ok;
         }
+        latency.set(false, gst::ClockTime::ZERO, gst::ClockTime::NONE);
         PadProbeReturn::Handled
     });
 }
