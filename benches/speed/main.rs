@@ -91,15 +91,16 @@ fn run(wanted: impl Fn(&str) -> bool) {
         say(&extras::memory(&floors));
     }
     if wanted("pairs") {
-        let (summary, lines) = pairs::measure(&mut floors);
-        say(&summary);
-        save("pairs.csv", &lines);
+        say(&pairs::measure(&mut floors, |csv| save("pairs.csv", csv)));
     }
 }
 
 fn main() {
-    // SAFETY: no other thread exists yet. The plain names are to be nvcodec's.
-    unsafe { std::env::set_var("GST_RSCUDA_PLAIN_NAMES", "0") };
+    // The plain names are to be nvcodec's, and the driver's cache is to hold three kernels for each pair of formats.
+    for (name, value) in [("GST_RSCUDA_PLAIN_NAMES", "0"), ("CUDA_CACHE_MAXSIZE", "4294967296")] {
+        // SAFETY: no other thread exists yet.
+        unsafe { std::env::set_var(name, value) };
+    }
     support::init();
     // A registry that was made with the names on has lost nvcodec's, until it is loaded.
     let _ = gst::Plugin::load_by_name("nvcodec");
