@@ -100,13 +100,19 @@ impl End {
         });
     }
 
-    /// `None` at the end of the stream.
-    pub fn pull(&self) -> Option<gst::Sample> {
+    /// `None` at the end of the stream, whether or not an error ended it.
+    pub fn pull_unchecked(&self) -> Option<gst::Sample> {
         let (app, mut sample) = (self.app::<AppSink>(), None);
         eventually("a frame came", || {
             sample = app.try_pull_sample(gst::ClockTime::from_mseconds(50));
             sample.is_some() || app.is_eos()
         });
+        sample
+    }
+
+    /// `None` at the end of the stream.
+    pub fn pull(&self) -> Option<gst::Sample> {
+        let sample = self.pull_unchecked();
         if sample.is_none() {
             self.assert_no_error();
         }

@@ -66,6 +66,7 @@ fn an_absent_sender_times_out_or_is_awaited_until_a_stop() {
 
 #[test]
 fn malformed_messages_are_refused() {
+    support::init();
     let config = |from: &str, to: &str| Packet::config(&caps_text().replace(from, to)).bytes();
     let frame = Packet::new(HAVE_DATA, &[0; NAME + 64 + 8]);
     let cases = [
