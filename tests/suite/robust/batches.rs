@@ -87,7 +87,7 @@ fn every_driver_call_fails_in_its_turn() {
     Isolated::default().without_libgstcuda().run(|| {
         support::init_bare();
         let _context = Primary::enter(0);
-        let idle = sim::census();
+        let (idle, log) = (sim::census(), super::failures::log());
         for (mode, slots) in MODES.into_iter().zip([4, 1 + 2 + 3 + 4, 4]) {
             let trial = || {
                 let ((run, seen), before) = (start(mode), sim::all_calls());
@@ -106,12 +106,16 @@ fn every_driver_call_fails_in_its_turn() {
             // One in five, from a seeded start, since most calls push or pop the context.
             let stride = (5 / support::effort()).max(1);
             for nth in (1 + support::rng().u64(..stride as u64)..=calls).step_by(stride) {
-                sim::fail(nth, if nth % 2 == 0 { sim::OUT_OF_MEMORY } else { sim::ILLEGAL_ADDRESS }, nth % 2 == 1);
+                let sticks = nth % 2 == 1;
+                log.lock().clear();
+                sim::fail(nth, if sticks { sim::ILLEGAL_ADDRESS } else { sim::OUT_OF_MEMORY }, sticks);
                 let (seen, errors, _) = trial();
                 sim::fail(0, 0, false);
                 let Some(call) = sim::failed_call() else { continue };
                 let what = format!("{mode}: call {nth} of {calls} ({call}): {errors:#?} {:?}", seen.wrong);
-                let told = errors.iter().any(|error| error.says(&[&call]));
+                // An element posts the first failure of its compile threads, and logs the rest. A sticky error fails them all.
+                let stuck = errors.first().is_some_and(|error| error.says(&["CUDA_ERROR_ILLEGAL_ADDRESS"]));
+                let told = errors.iter().any(|error| error.says(&[&call])) || (stuck && log.lock().contains(&call));
                 assert!(seen.wrong.is_empty() && (told || seen.valid == slots), "{what}");
                 assert_eq!((sim::census(), sim::violations()), (idle.clone(), 0), "{what}");
             }

@@ -37,7 +37,7 @@ fn trial(launch: &str, read: Reader) -> Trial {
 }
 
 /// The plugin's errors in GStreamer's log.
-fn log() -> Arc<Mutex<String>> {
+pub fn log() -> Arc<Mutex<String>> {
     let log = Arc::<Mutex<String>>::default();
     let lines = log.clone();
     gst::log::remove_default_log_function();
