@@ -106,12 +106,9 @@ fn every_driver_call_fails_in_its_turn() {
             // One in five, from a seeded start, since most calls push or pop the context.
             let stride = (5 / support::effort()).max(1);
             for nth in (1 + support::rng().u64(..stride as u64)..=calls).step_by(stride) {
-                let sticks = nth % 2 == 1;
+                let code = if nth % 2 == 0 { sim::OUT_OF_MEMORY } else { sim::ILLEGAL_ADDRESS };
                 log.lock().clear();
-                sim::fail(nth, if sticks { sim::ILLEGAL_ADDRESS } else { sim::OUT_OF_MEMORY }, sticks);
-                let (seen, errors, _) = trial();
-                sim::fail(0, 0, false);
-                let Some(call) = sim::failed_call() else { continue };
+                let Some((call, (seen, errors, _))) = sim::failing(nth, code, trial) else { continue };
                 let what = format!("{mode}: call {nth} of {calls} ({call}): {errors:#?} {:?}", seen.wrong);
                 // An element posts the first failure of its compile threads, and logs the rest. A sticky error fails them all.
                 let stuck = errors.first().is_some_and(|error| error.says(&["CUDA_ERROR_ILLEGAL_ADDRESS"]));

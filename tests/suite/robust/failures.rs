@@ -65,10 +65,9 @@ fn sweep(launch: &str, read: Reader, with_libgstcuda: bool) {
     let last = if with_libgstcuda { good.running_calls } else { good.calls };
     for (nth, (code, name)) in (1..=last).flat_map(|nth| kinds.map(|kind| (nth, kind))) {
         log.lock().clear();
-        sim::fail(nth, code, code == sim::ILLEGAL_ADDRESS);
-        let Trial { frames, errors, .. } = trial(launch, read);
-        sim::fail(0, 0, false);
-        let Some(call) = sim::failed_call() else { continue };
+        let Some((call, Trial { frames, errors, .. })) = sim::failing(nth, code, || trial(launch, read)) else {
+            continue;
+        };
         let what = format!("call {nth} of {} ({call}) gave {name}: {errors:#?}", good.calls);
 
         // The context can outlast the elements, and then only the log is left to tell.

@@ -64,15 +64,15 @@ pub fn violations() -> u64 {
     control!(cusim_violations() -> u64)
 }
 
-/// Fails the `nth` call from now. 0 disarms, and clears a sticky error.
-pub fn fail(nth: u64, error: i32, sticky: bool) {
-    control!(cusim_fail(nth as i64 => i64, error => i32, sticky.into() => i32) -> ())
-}
-
-pub fn failed_call() -> Option<String> {
+/// Fails the `nth` call of `run`, and names that call. `None` if it made fewer. An illegal address sticks until `run` ends.
+pub fn failing<T>(nth: u64, error: i32, run: impl FnOnce() -> T) -> Option<(String, T)> {
+    let sticky = error == ILLEGAL_ADDRESS;
+    control!(cusim_fail(nth as i64 => i64, error => i32, sticky.into() => i32) -> ());
+    let result = run();
+    control!(cusim_fail(0 => i64, 0 => i32, 0 => i32) -> ());
     let name = control!(cusim_failed_call() -> *const c_char);
     // SAFETY: it is null or a static string.
-    (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_string_lossy().into_owned())
+    (!name.is_null()).then(|| (unsafe { CStr::from_ptr(name) }.to_string_lossy().into_owned(), result))
 }
 
 /// Drops the `nth` event wait from now; 0 for none, -1 for all.
