@@ -74,7 +74,7 @@ fn launch(planner: &Planner, samplers: &mut [Sampler], size: [u32; 2], table: &m
     let unrolled = tabled
         && taps.iter().flatten().all(|&(taps, _)| taps <= MOST_TAPS)
         && samplers.iter().all(|each| each.taps() == taps);
-    let mut tabulations = tabled.then(|| Tabulations::new(size));
+    let mut tabulations = tabled.then(|| Tabulations::new(size, tile));
 
     let (start, mut reductions) = (table.words.len(), Reductions::default());
     table.words.resize(start + samplers.len() * 4, 0);

@@ -4,7 +4,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::compiler::Kernel;
-use super::descriptor::{Axis, Params, THREADS, Table};
+use super::descriptor::{Axis, CELL, Params, THREADS, Table};
 use super::kind::Kind;
 use super::launch::Launch;
 use crate::cuda::LaunchConfig;
@@ -25,9 +25,10 @@ pub struct Tabulations {
 }
 
 impl Tabulations {
-    /// For layers whose blocks cover `size` pixels.
-    pub fn new(size: [u32; 2]) -> Self {
-        Tabulations { samples: size[0].max(size[1]).next_multiple_of(THREADS), tables: Vec::new() }
+    /// For layers that cover `size` pixels. A block reads its whole tile's weights, also past the picture's edge.
+    pub fn new(size: [u32; 2], cells_log2: [u32; 2]) -> Self {
+        let tile = CELL << cells_log2[0].max(cells_log2[1]);
+        Tabulations { samples: size[0].max(size[1]).next_multiple_of(tile.max(THREADS)), tables: Vec::new() }
     }
 
     pub fn pitch(&self) -> u32 {

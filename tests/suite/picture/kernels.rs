@@ -77,17 +77,33 @@ fn general_and_unrolled_give_the_same_bytes() {
     isolated(|| sweep(true));
 }
 
-/// With this many tiles, a thread makes several cells, whose samples share their taps.
+/// With this many tiles, a thread makes several cells, whose samples share their taps. The larger frame has the longest
+/// tiles, and ends in the first half of one.
 #[test]
 fn a_large_enlargement_gives_the_same_bytes() {
     support::init();
     let (mut rng, mut tally) = (support::rng(), Tally::default());
-    on_both_kernels(
-        &Case::new("YV12", (900, 420), "NV21", (2050, 1030)).set("add-borders=false"),
-        &mut rng,
-        &mut tally,
-    );
+    for size in [(2050, 1030), (2100, 2050)] {
+        on_both_kernels(&Case::new("YV12", (900, 420), "NV21", size).set("add-borders=false"), &mut rng, &mut tally);
+    }
     tally.finish();
+}
+
+/// The other sweeps' frames are too small for the larger tiles.
+#[test]
+fn large_frames_of_any_size_give_the_same_bytes() {
+    isolated(|| {
+        support::init();
+        let (mut rng, mut tally) = (support::rng(), Tally::default());
+        for _ in 0..support::effort() {
+            let pairs = table::pairs(&mut rng);
+            let (from, to) = pick(&mut rng, &pairs);
+            let (new, eighths) = ((rng.u32(1000..4200), rng.u32(1000..2400)), pick(&mut rng, &[2, 3, 4, 7, 12, 16]));
+            let case = Case::new(from, (new.0 * eighths / 8, new.1 * eighths / 8), to, new);
+            on_both_kernels(&case.set(&format!("antialias={} add-borders=false", rng.bool())), &mut rng, &mut tally);
+        }
+        tally.report("both kernels, large frames");
+    });
 }
 
 /// The simulator runs the kernels' sources, so only NVIDIA's assembler can judge their PTX. Each format is
