@@ -100,16 +100,12 @@ impl Pace {
                 return Ok(false);
             }
         }
-        // A patient wait that wakes early costs a second sleep, so it steps back more slowly.
-        let doublings = (guess.overslept / if polls { 1 } else { 2 }).min(10);
         let (next, overslept) = match last_miss {
             Some(miss) if polls => ((miss - recorded).saturating_sub(MARGIN), 0),
             Some(_) => (recorded.elapsed(), 0),
-            None => (due.saturating_sub(STEP * (1 << doublings)), guess.overslept.saturating_add(1)),
+            None => (due.saturating_sub(STEP * (1 << guess.overslept.min(10))), guess.overslept.saturating_add(1)),
         };
-        let next = next.min(LONGEST_NAP);
-        let believed = !polls && next <= due * 3 / 2;
-        *learnt.lock() = Guess { due: [next, if believed { next } else { guess.due[0] }], overslept, ..guess };
+        *learnt.lock() = Guess { due: [next.min(LONGEST_NAP), guess.due[0]], overslept, ..guess };
         Ok(true)
     }
 }
