@@ -105,6 +105,11 @@ impl Context {
         }
     }
 
+    /// Takes a few milliseconds off the process's first compile.
+    pub fn load_compiler(&self) -> Result<()> {
+        super::module::load_compiler(&self.handle)
+    }
+
     /// The kernel `name` of a module that is not cached.
     pub fn load(&self, image: Image, name: &str) -> Result<Module> {
         Module::load(&self.handle, name, image)

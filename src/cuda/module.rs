@@ -43,6 +43,17 @@ impl Drop for Linker<'_> {
     }
 }
 
+/// A process's first linker makes the driver load its compiler. If it has none, the first compile says so.
+pub(super) fn load_compiler(context: &Handle) -> Result<()> {
+    const NOT_FOUND: u32 = sys::CUresult::CUDA_ERROR_JIT_COMPILER_NOT_FOUND as u32;
+    let mut raw = null_mut();
+    // SAFETY: there are no options, and the pointer is the call's result.
+    context.with(|| match unsafe { call!(cuLinkCreate_v2(0, null_mut(), null_mut(), &raw mut raw)) } {
+        Err(Error::Call { code: NOT_FOUND, .. }) => Ok(()),
+        created => created.map(|()| drop(Linker { context, raw })),
+    })
+}
+
 /// What the driver says of a module that it refuses. A linker keeps pointers into this.
 struct Log {
     options: [sys::CUjit_option; 2],

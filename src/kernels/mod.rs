@@ -68,6 +68,7 @@ templates! {
 /// Does ahead of a converter's first frame what need not wait for its caps. Only the first call takes time.
 pub fn prepare(context: &Context, stream: &Arc<Stream>) -> cuda::Result<()> {
     [&DIRECT4, &DIRECT8, &SEPARABLE].into_iter().for_each(ptx::Template::prepare);
+    context.load_compiler()?;
     Scratch::new(context, stream, 1).map(drop)
 }
 

@@ -8,7 +8,7 @@ pub struct Type {
 }
 
 impl Type {
-    fn named(name: &str) -> Option<Type> {
+    pub fn named(name: &str) -> Option<Type> {
         match name.split_at_checked(1)? {
             ("p", "red") => Some(Type { bits: 1, signed: false }),
             (kind @ ("b" | "u" | "s"), bits) => Some(Type { bits: bits.parse().ok()?, signed: kind == "s" }),
@@ -16,15 +16,8 @@ impl Type {
         }
     }
 
-    /// The type of one of clang's registers; `None` for floats.
-    pub fn of_register(name: &str) -> Option<Type> {
-        Self::named(match name.trim_end_matches(|c: char| c.is_ascii_digit()) {
-            "%p" => "pred",
-            "%rs" => "b16",
-            "%r" => "b32",
-            "%rd" | "%SP" | "%SPL" => "b64",
-            _ => return None,
-        })
+    pub fn unsigned(bits: u32) -> Type {
+        Type { bits, signed: false }
     }
 
     pub fn read(self, value: u64) -> i128 {
@@ -33,10 +26,8 @@ impl Type {
     }
 }
 
-/// The result of `operation`, not yet cut to the width of its register.
-pub fn evaluate(operation: &str, operand: impl Fn(usize) -> Option<u64>) -> Option<i128> {
-    let (name, last) = operation.rsplit_once('.')?;
-    let kind = Type::named(last)?;
+/// The result of the instruction `name.kind`, not yet cut to the width of its register.
+pub fn evaluate(name: &str, kind: Type, operand: impl Fn(usize) -> Option<u64>) -> Option<i128> {
     let at = |index| operand(index).map(|value| kind.read(value));
     let count = |index| operand(index).map(|value| (value as u32).min(kind.bits));
     Some(match name {

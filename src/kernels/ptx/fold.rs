@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Propagates constants through one function in a single pass, and writes what is left.
 
-use std::collections::HashSet;
 use std::fmt::Write;
+use std::ops::Range;
 
 use arrayvec::ArrayVec;
+use foldhash::HashSet;
 
 use super::evaluate::{Type, evaluate};
 use super::parse::{Branch, DEPOT, Function, Operand, Statement, Value};
@@ -29,9 +30,14 @@ struct Line<'a> {
     reads: ArrayVec<usize, 12>,
 }
 
-#[derive(Default)]
-struct Folded<'a> {
-    lines: Vec<Line<'a>>,
+impl Line<'_> {
+    fn is_needed(&self, live: &[bool]) -> bool {
+        self.writes.is_empty() || self.writes.iter().any(|&register| live[register])
+    }
+}
+
+struct Folded {
+    lines: Range<usize>,
     branch: Option<Branch>,
     next: Option<usize>,
 }
@@ -63,6 +69,11 @@ impl<'a> Folder<'_, 'a> {
         }
     }
 
+    /// Of a register that holds integers.
+    fn kind(&self, operand: &Operand) -> Option<Type> {
+        self.function.registers[operand.register()?].kind
+    }
+
     fn set(&mut self, register: usize, value: Option<u64>) {
         if self.function.registers[register].writes > 1 && value.is_some() {
             self.variables.push(register);
@@ -79,11 +90,9 @@ impl<'a> Folder<'_, 'a> {
 
     /// A load or a store of a local array, as moves. `None` if its place is not known.
     fn local_access(&mut self, statement: &Statement<'a>) -> Option<()> {
-        let (address, data) = match statement.results {
-            0 => statement.operands.split_first()?,
-            _ => statement.operands.split_last()?,
-        };
-        let kind = statement.operation.rsplit('.').next()?;
+        let operands = &self.function.operands[statement.operands.clone()];
+        let (address, data) = if statement.results == 0 { operands.split_first() } else { operands.split_last() }?;
+        let kind = self.function.operations[statement.operation].suffix;
         let bits: usize = kind[1..].parse().ok()?;
         let start =
             usize::try_from(self.value(address)?.checked_sub(DEPOT)?).ok().filter(|&start| start < SLOTS * 4 - 32)?;
@@ -92,7 +101,7 @@ impl<'a> Folder<'_, 'a> {
             let (slot, shift, name) = (bit / 32, bit % 32, datum.text);
             let slots = (slot..slot + bits.div_ceil(32)).map(|slot| self.function.registers.len() + slot);
             let own = datum.register().into_iter();
-            let width = Type::of_register(name).map_or(bits.max(32), |kind| kind.bits as usize);
+            let width = self.kind(datum).map_or(bits.max(32), |kind| kind.bits as usize);
             let sign = if kind.starts_with('s') { 's' } else { 'u' };
             let text = match (statement.results, bits) {
                 (0, 64) => format!("mov.b64 %wide, {name};\nmov.b64 {{%slot{slot}, %slot{}}}, %wide;", slot + 1),
@@ -117,12 +126,12 @@ impl<'a> Folder<'_, 'a> {
     }
 
     fn statement(&mut self, statement: &Statement<'a>) {
-        let (results, inputs) = statement.operands.split_at(statement.results);
+        let operation = &self.function.operations[statement.operation];
+        let (results, inputs) = self.function.operands[statement.operands.clone()].split_at(statement.results);
         let mut line = Line { text: Text::Same(statement.text), writes: registers(results), reads: registers(inputs) };
         let mut value = None;
-        let mut parts = statement.operation.split('.');
-        match parts.next().unwrap_or_default() {
-            "ld" | "st" if !parts.any(|space| matches!(space, "global" | "shared" | "param" | "const")) => {
+        match operation.name {
+            _ if operation.is_local => {
                 if self.local_access(statement).is_some() {
                     return line.writes.iter().for_each(|&register| self.set(register, None));
                 }
@@ -133,11 +142,12 @@ impl<'a> Folder<'_, 'a> {
             name if results.len() == 1 => {
                 let result = results[0].text;
                 let known = |index: usize| self.value(inputs.get(index)?);
-                if let Some((number, kind)) = evaluate(statement.operation, known).zip(Type::of_register(result)) {
+                let number = operation.integers.and_then(|kind| evaluate(name, kind, known));
+                if let Some((number, kind)) = number.zip(self.kind(&results[0])) {
                     let number = kind.read(number as u64) as u64;
                     (line.text, value) = (Text::Number(result, kind, number), Some(number));
                     line.reads.clear();
-                } else if let ("selp", Some(choice), Some(kind)) = (name, known(2), parts.next_back()) {
+                } else if let ("selp", Some(choice), kind) = (name, known(2), operation.suffix) {
                     let chosen = &inputs[usize::from(choice & 1 == 0)..][..1];
                     (line.text, line.reads) =
                         (Text::New(format!("mov.{kind} {result}, {};", chosen[0].text)), registers(chosen));
@@ -152,7 +162,7 @@ impl<'a> Folder<'_, 'a> {
     /// Folds a block, and returns what is left of its branch and where it goes otherwise.
     fn block(&mut self, index: usize) -> (Option<Branch>, Option<usize>) {
         let block = &self.function.blocks[index];
-        block.statements.iter().for_each(|statement| self.statement(statement));
+        self.function.statements[block.statements.clone()].iter().for_each(|statement| self.statement(statement));
         match block.branch.and_then(|branch| Some((branch, self.known[branch.predicate]?))) {
             Some((branch, value)) if (value == 1) != branch.negated => (None, Some(branch.target)),
             Some(_) => (None, block.next),
@@ -165,10 +175,8 @@ impl<'a> Folder<'_, 'a> {
         let (mut index, mut rounds) = (header, 0);
         while body.contains(&index) {
             rounds += usize::from(index == header);
-            let rolled = self.function.blocks[index]
-                .statements
-                .first()
-                .is_some_and(|first| first.operation.starts_with(".pragma"));
+            let statements = &self.function.statements[self.function.blocks[index].statements.clone()];
+            let rolled = statements.first().is_some_and(|first| first.text.starts_with(".pragma"));
             match self.block(index) {
                 (None, Some(next)) if rounds <= MOST_ROUNDS && !rolled => index = next,
                 _ => return None,
@@ -178,7 +186,7 @@ impl<'a> Folder<'_, 'a> {
     }
 
     /// The blocks that can be reached.
-    fn blocks(mut self) -> Vec<Option<Folded<'a>>> {
+    fn blocks(&mut self) -> Vec<Option<Folded>> {
         let function = self.function;
         let mut folded: Vec<_> = function.blocks.iter().map(|_| None).collect();
         let mut entering: Vec<Option<Variables>> = vec![None; function.blocks.len()];
@@ -186,11 +194,12 @@ impl<'a> Folder<'_, 'a> {
         for (place, &index) in function.order.iter().enumerate() {
             let Some(variables) = entering[index].take() else { continue };
             variables.iter().for_each(|&(register, value)| self.set(register, Some(value)));
+            let start = self.lines.len();
             let (branch, next) = match function.loops.get(&index).map(|body| self.unroll(index, body)) {
                 None => self.block(index),
                 Some(Some(after)) => (None, Some(after)),
                 Some(None) => {
-                    self.lines.clear();
+                    self.lines.truncate(start);
                     self.take_variables();
                     // The loop's body comes later in the order, and may change a value on its way round.
                     let steady =
@@ -206,37 +215,36 @@ impl<'a> Folder<'_, 'a> {
                     first => *first = Some(leaving.clone()),
                 }
             }
-            folded[index] = Some(Folded { lines: std::mem::take(&mut self.lines), branch, next });
+            folded[index] = Some(Folded { lines: start..self.lines.len(), branch, next });
         }
         folded
     }
 }
 
 /// The registers and slots that some effect depends on.
-fn live(blocks: &[Option<Folded>], count: usize) -> Vec<bool> {
-    let (mut sources, mut wanted) = (vec![Vec::new(); count], Vec::new());
-    for block in blocks.iter().flatten() {
-        wanted.extend(block.branch.map(|branch| branch.predicate));
-        for line in &block.lines {
-            line.writes.iter().for_each(|&register| sources[register].extend_from_slice(&line.reads));
-            if line.writes.is_empty() {
-                wanted.extend_from_slice(&line.reads);
-            }
+fn live(blocks: &[Option<Folded>], lines: &[Line], count: usize) -> Vec<bool> {
+    let mut live = vec![false; count];
+    blocks.iter().flatten().filter_map(|block| block.branch).for_each(|branch| live[branch.predicate] = true);
+    // Backwards, a use comes before its source except round a loop. So a few passes settle it.
+    let mut unused: Vec<_> = lines.iter().rev().filter(|line| !line.reads.is_empty()).collect();
+    loop {
+        let before = unused.len();
+        unused.retain(|line| {
+            let needed = line.is_needed(&live);
+            line.reads.iter().filter(|_| needed).for_each(|&register| live[register] = true);
+            !needed
+        });
+        if unused.len() == before {
+            return live;
         }
     }
-    let mut live = vec![false; count];
-    while let Some(register) = wanted.pop() {
-        live[register] = true;
-        wanted.append(&mut sources[register]);
-    }
-    live
 }
 
 pub fn function(function: &Function, constants: &[u32]) -> Result<String, String> {
     let count = function.registers.len();
-    let blocks =
-        Folder { function, constants, known: vec![None; count], variables: Vec::new(), lines: Vec::new() }.blocks();
-    let live = live(&blocks, count + SLOTS);
+    let mut folder = Folder { function, constants, known: vec![None; count], variables: Vec::new(), lines: Vec::new() };
+    let (blocks, lines) = (folder.blocks(), folder.lines);
+    let live = live(&blocks, &lines, count + SLOTS);
 
     let reached: Vec<_> =
         blocks.iter().enumerate().filter_map(|(index, block)| Some((index, block.as_ref()?))).collect();
@@ -257,11 +265,7 @@ pub fn function(function: &Function, constants: &[u32]) -> Result<String, String
         if labelled[index] {
             let _ = writeln!(text, "B{index}:");
         }
-        for line in block
-            .lines
-            .iter()
-            .filter(|line| line.writes.is_empty() || line.writes.iter().any(|&register| live[register]))
-        {
+        for line in lines[block.lines.clone()].iter().filter(|line| line.is_needed(&live)) {
             let _ = match &line.text {
                 Text::Same(same) => writeln!(text, "{same}"),
                 Text::New(new) => writeln!(text, "{new}"),

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Reads the PTX that clang writes, one statement to a line, into basic blocks.
 
-use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
+use foldhash::{HashMap, HashSet};
+
+use super::evaluate::Type;
 use super::syntax;
 
 /// The address that a function's local arrays are taken to start at.
@@ -32,11 +35,33 @@ impl Operand<'_> {
     }
 }
 
+/// An instruction's first word, which is taken apart once however often it stands.
+#[derive(Default)]
+pub struct Operation<'a> {
+    /// What stands before and after its last dot.
+    pub name: &'a str,
+    pub suffix: &'a str,
+    pub integers: Option<Type>,
+    /// It loads from or stores to a local array.
+    pub is_local: bool,
+}
+
+impl<'a> Operation<'a> {
+    fn new(word: &'a str) -> Option<Self> {
+        let (name, suffix) = word.rsplit_once('.').unwrap_or((word, ""));
+        let mut parts = word.split('.');
+        let is_local = matches!(parts.next(), Some("ld" | "st"))
+            && !parts.any(|space| matches!(space, "global" | "shared" | "param" | "const"));
+        syntax::is_instruction(word).then(|| Operation { name, suffix, integers: Type::named(suffix), is_local })
+    }
+}
+
 pub struct Statement<'a> {
     pub text: &'a str,
-    pub operation: &'a str,
+    /// Among the function's, as its operands are.
+    pub operation: usize,
     /// Vectors are flattened. The first `results` are written.
-    pub operands: Vec<Operand<'a>>,
+    pub operands: Range<usize>,
     pub results: usize,
 }
 
@@ -48,14 +73,14 @@ pub struct Branch {
 }
 
 #[derive(Default)]
-pub struct Block<'a> {
-    pub statements: Vec<Statement<'a>>,
+pub struct Block {
+    pub statements: Range<usize>,
     pub branch: Option<Branch>,
     /// Where it goes if it does not branch; `None` returns.
     pub next: Option<usize>,
 }
 
-impl Block<'_> {
+impl Block {
     fn successors(&self) -> impl Iterator<Item = usize> {
         self.branch.map(|branch| branch.target).into_iter().chain(self.next)
     }
@@ -63,6 +88,7 @@ impl Block<'_> {
 
 pub struct Register<'a> {
     pub name: &'a str,
+    pub kind: Option<Type>,
     pub writes: usize,
     /// The place in `order` of the last block that writes it.
     pub last_write: usize,
@@ -73,7 +99,10 @@ pub struct Function<'a> {
     pub name: &'a str,
     /// The signature and the register declarations.
     pub head: String,
-    pub blocks: Vec<Block<'a>>,
+    pub blocks: Vec<Block>,
+    pub statements: Vec<Statement<'a>>,
+    pub operations: Vec<Operation<'a>>,
+    pub operands: Vec<Operand<'a>>,
     pub registers: Vec<Register<'a>>,
     /// Reverse post-order: a block comes after all that lead to it, except round a loop.
     pub order: Vec<usize>,
@@ -81,61 +110,91 @@ pub struct Function<'a> {
     pub loops: HashMap<usize, HashSet<usize>>,
 }
 
+/// And what follows it.
+fn first_word(text: &str) -> (&str, &str) {
+    let (word, rest) = text.split_at(text.bytes().position(|byte| byte <= b' ').unwrap_or(text.len()));
+    (word, rest.trim_ascii_start())
+}
+
 fn unknown(line: &str) -> String {
     format!("`{line}` is not syntax that the specialiser knows")
 }
 
+/// The first element to start waits for this, over a hundred thousand lines.
+#[derive(Default)]
 struct Reader<'a> {
     function: Function<'a>,
-    numbers: HashMap<&'a str, usize>,
+    /// Of each class's registers, among the function's.
+    places: [Vec<Option<usize>>; syntax::REGISTERS.len()],
+    operations: HashMap<&'a str, usize>,
 }
 
 impl<'a> Reader<'a> {
-    fn register(&mut self, name: &'a str) -> usize {
-        let registers = &mut self.function.registers;
-        *self.numbers.entry(name).or_insert_with(|| {
-            registers.push(Register { name, writes: 0, last_write: 0 });
+    fn register(&mut self, name: &'a str) -> Option<usize> {
+        let (class, number) = syntax::register(name)?;
+        let (places, registers) = (&mut self.places[class], &mut self.function.registers);
+        places.resize(places.len().max(number + 1), None);
+        Some(*places[number].get_or_insert_with(|| {
+            let kind = syntax::REGISTERS[class].1.map(Type::unsigned);
+            registers.push(Register { name, kind, writes: 0, last_write: 0 });
             registers.len() - 1
-        })
+        }))
     }
 
     fn operand(&mut self, text: &'a str) -> Option<Operand<'a>> {
-        let text = text.trim_matches([' ', '\t', '[', ']', '{', '}', ';']);
-        let (base, offset) = text.split_once('+').unwrap_or((text, "0"));
-        let value = match (offset.parse(), base.strip_prefix("SPEC_").map(str::parse)) {
-            (Ok(offset), _) if syntax::is_register(base) => Value::Register(self.register(base), offset),
-            (Ok(offset), _) if base.starts_with("__local_depot") => Value::Number(DEPOT.wrapping_add_signed(offset)),
-            (_, Some(Ok(index))) => Value::Constant(index),
-            (Ok(_), _) if syntax::is_opaque(base) => Value::Other,
-            _ => Value::Number(text.parse::<i128>().ok()? as u64),
+        let text = text.trim_ascii().trim_start_matches(['[', '{']).trim_end_matches([']', '}']).trim_ascii();
+        let (base, offset) = match text.bytes().position(|byte| byte == b'+') {
+            Some(plus) => (&text[..plus], text[plus + 1..].parse().ok()?),
+            None => (text, 0),
+        };
+        let value = if let Some(register) = self.register(base) {
+            Value::Register(register, offset)
+        } else if let Ok(number) = text.parse::<i128>() {
+            Value::Number(number as u64)
+        } else if base.starts_with("__local_depot") {
+            Value::Number(DEPOT.wrapping_add_signed(offset))
+        } else if let Some(index) = base.strip_prefix("SPEC_") {
+            Value::Constant(index.parse().ok()?)
+        } else {
+            syntax::is_opaque(base).then_some(Value::Other)?
         };
         Some(Operand { text, value })
     }
 
-    fn statement(&mut self, text: &'a str) -> Option<Statement<'a>> {
-        if syntax::is_verbatim(text) {
-            return Some(Statement { text, operation: text, operands: Vec::new(), results: 0 });
-        }
-        let (operation, rest) = text.split_once([' ', '\t']).filter(|(name, _)| syntax::is_instruction(name))?;
-        let operands = rest.split(',').map(|part| self.operand(part)).collect::<Option<_>>()?;
-        let rest = rest.trim_start();
-        let results = match rest.split_once('}') {
-            _ if operation.starts_with("bar") => 0,
-            Some((vector, _)) if rest.starts_with('{') => vector.split(',').count(),
-            _ => usize::from(rest.starts_with('%')),
+    fn statement(&mut self, text: &'a str, word: &'a str, rest: &'a str) -> Option<Statement<'a>> {
+        let (operations, first) = (&mut self.function.operations, self.function.operands.len());
+        let operation = match self.operations.get(word) {
+            Some(&known) => known,
+            None if syntax::is_verbatim(text) => {
+                operations.push(Operation::default());
+                return Some(Statement { text, operation: operations.len() - 1, operands: first..first, results: 0 });
+            }
+            None => {
+                operations.push(Operation::new(word)?);
+                *self.operations.entry(word).or_insert(operations.len() - 1)
+            }
         };
-        Some(Statement { text, operation, operands, results })
+        for part in rest.split([',']) {
+            let operand = self.operand(part)?;
+            self.function.operands.push(operand);
+        }
+        let results = match rest.as_bytes().first() {
+            _ if word.starts_with("bar") => 0,
+            Some(b'{') => rest.split_once('}')?.0.split(',').count(),
+            first => usize::from(first == Some(&b'%')),
+        };
+        Some(Statement { text, operation, operands: first..self.function.operands.len(), results })
     }
 
     fn body(&mut self, lines: &mut impl Iterator<Item = &'a str>) -> Result<(), String> {
-        let (mut labels, mut jumps, mut depth) = (HashMap::new(), Vec::new(), 0);
-        let mut block = Block::default();
+        let (mut labels, mut jumps, mut depth) = (HashMap::default(), Vec::new(), 0);
+        let mut start = 0;
         for line in lines {
             let index = self.function.blocks.len();
             let mut next = Some(index + 1);
             depth += i32::from(line.starts_with('{')) - i32::from(line.starts_with('}'));
-            let mut words = line.split([' ', '\t', ';']).filter(|word| !word.is_empty());
-            match words.next().unwrap_or_default() {
+            let (word, rest) = first_word(line.trim_end_matches(';'));
+            match word {
                 _ if depth < 0 => break,
                 ".local" => continue,
                 ".reg" if depth == 0 => {
@@ -143,26 +202,30 @@ impl<'a> Reader<'a> {
                     continue;
                 }
                 "ret" => next = None,
-                "bra" | "bra.uni" => jumps.push((index, words.next_back(), None)),
+                "bra" | "bra.uni" => jumps.push((index, rest, None)),
                 word if word.starts_with('@') => {
-                    if !words.next().is_some_and(|operation| operation.starts_with("bra")) {
-                        return Err(unknown(line));
-                    }
-                    let guard = (self.register(word.trim_start_matches(['@', '!'])), word.contains('!'));
-                    jumps.push((index, words.next_back(), Some(guard)));
+                    let ("bra" | "bra.uni", label) = first_word(rest) else { return Err(unknown(line)) };
+                    let predicate = self.register(word.trim_start_matches(['@', '!'])).ok_or_else(|| unknown(line))?;
+                    jumps.push((index, label, Some((predicate, word.contains('!')))));
                 }
                 word if word.ends_with(':') => drop(labels.insert(word.trim_end_matches(':'), index + 1)),
                 _ => {
-                    block.statements.push(self.statement(line).ok_or_else(|| unknown(line))?);
+                    let statement = self.statement(line, word, rest).ok_or_else(|| unknown(line))?;
+                    self.function.statements.push(statement);
                     continue;
                 }
             }
-            self.function.blocks.push(Block { next, ..std::mem::take(&mut block) });
+            let end = self.function.statements.len();
+            self.function.blocks.push(Block {
+                statements: std::mem::replace(&mut start, end)..end,
+                branch: None,
+                next,
+            });
         }
-        self.function.blocks.push(block);
+        self.function.blocks.push(Block { statements: start..self.function.statements.len(), ..Block::default() });
 
         for (index, label, guard) in jumps {
-            let &target = label.and_then(|label| labels.get(label)).ok_or(format!("the label {label:?} is missing"))?;
+            let &target = labels.get(label).ok_or_else(|| format!("the label {label} is missing"))?;
             let block = &mut self.function.blocks[index];
             match guard {
                 Some((predicate, negated)) => block.branch = Some(Branch { predicate, negated, target }),
@@ -198,7 +261,9 @@ impl Function<'_> {
                 predecessors[successor].push(index);
                 back_edges.extend(seen[successor].then_some((index, successor)));
             }
-            let results = block.statements.iter().flat_map(|statement| &statement.operands[..statement.results]);
+            let statements = self.statements[block.statements.clone()].iter();
+            let results =
+                statements.flat_map(|statement| &self.operands[statement.operands.start..][..statement.results]);
             for register in results.filter_map(Operand::register) {
                 self.registers[register].writes += 1;
                 self.registers[register].last_write = place;
@@ -206,7 +271,7 @@ impl Function<'_> {
         }
 
         for (latch, header) in back_edges {
-            let (body, mut pending) = (self.loops.entry(header).or_insert([header].into()), vec![latch]);
+            let (body, mut pending) = (self.loops.entry(header).or_insert(HashSet::from_iter([header])), vec![latch]);
             while let Some(index) = pending.pop() {
                 if body.insert(index) {
                     pending.extend(&predecessors[index]);
@@ -218,8 +283,7 @@ impl Function<'_> {
 
 /// What lies outside the functions, and the functions.
 pub fn module(text: &str) -> Result<(String, Vec<Function<'_>>), String> {
-    let code = text.lines().map(|line| line.split_once("//").map_or(line, |(code, _)| code).trim());
-    let mut lines = code.filter(|line| !line.is_empty());
+    let mut lines = text.lines().map(str::trim_ascii).filter(|line| !line.is_empty() && !line.starts_with("//"));
     let (mut preamble, mut functions) = (String::new(), Vec::new());
     while let Some(line) = lines.next() {
         if !line.contains(".func") && !line.contains(".entry") {
@@ -229,7 +293,7 @@ pub fn module(text: &str) -> Result<(String, Vec<Function<'_>>), String> {
             preamble.extend([line, "\n"]);
             continue;
         }
-        let mut reader = Reader { function: Function::default(), numbers: HashMap::new() };
+        let mut reader = Reader::default();
         reader.function.name = line.trim_end_matches('(').rsplit(' ').next().unwrap_or_default();
         let mut last = line;
         while !matches!(last, "{" | ";") {

@@ -124,8 +124,23 @@ fn stem(text: &str) -> &str {
     text.trim_end_matches(|c: char| c.is_ascii_digit())
 }
 
-pub fn is_register(name: &str) -> bool {
-    matches!(stem(name), "%p" | "%rs" | "%r" | "%rd" | "%f" | "%fd" | "%SP" | "%SPL")
+/// How clang's registers start, with their bits unless they hold floats.
+pub const REGISTERS: [(&str, Option<u32>); 8] = [
+    ("%r", Some(32)),
+    ("%f", None),
+    ("%p", Some(1)),
+    ("%rd", Some(64)),
+    ("%rs", Some(16)),
+    ("%fd", None),
+    ("%SP", Some(64)),
+    ("%SPL", Some(64)),
+];
+
+/// A register's place in [`REGISTERS`], and its number.
+pub fn register(name: &str) -> Option<(usize, usize)> {
+    let (start, digits) = name.split_at(stem(name).len());
+    let class = REGISTERS.iter().position(|(known, _)| known.bytes().eq(start.bytes()))?;
+    Some((class, if digits.is_empty() { 0 } else { digits.parse().ok()? }))
 }
 
 /// An operand whose value is of no use in folding.
