@@ -63,12 +63,13 @@ fn launch(planner: &Planner, samplers: &mut [Sampler], size: [u32; 2], table: &m
             >= 2 * ENOUGH_BLOCKS * (CELL * CELL) as usize
     };
     // Long rows are stored soonest, unless much of a row's last tile is wasted.
-    let larger = [[6, 3], [5, 4], [5, 3]]
-        .map(|tile| (tile, (tile[0] < 6 || size[0] >= 2048) && busy(tile) && in_rows && planner.steady && few));
+    let larger = [[6, 3], [5, 4], [5, 3]].map(|tile| (tile, (tile[0] < 6 || size[0] >= 2048) && busy(tile)));
+    let flatter = ([5, 2], tile == LARGEST_TILE && samplers.len() == 1 && size[0] >= 1024);
+    let longer = larger.into_iter().chain([flatter]).filter(|&(_, suits)| suits && in_rows && planner.steady && few);
     let mut fits = |tile: [u32; 2]| {
         samplers.iter_mut().all(|sampler| sampler.fit(tile, 0, true) && sampler.strip_log2() == tile[0])
     };
-    tile = larger.into_iter().find(|&(tile, suits)| suits && fits(tile)).map_or(tile, |(tile, _)| tile);
+    tile = longer.map(|(tile, _)| tile).find(|&tile| fits(tile)).unwrap_or(tile);
     let tabled = planner.steady && few && samplers.iter_mut().all(|sampler| sampler.fit(tile, 0, true));
     let taps = samplers[0].taps();
     let unrolled = tabled

@@ -98,7 +98,7 @@ fn large_frames_of_any_size_give_the_same_bytes() {
         for _ in 0..support::effort() {
             let pairs = table::pairs(&mut rng);
             let (from, to) = pick(&mut rng, &pairs);
-            let (new, eighths) = ((rng.u32(1000..4200), rng.u32(1000..2400)), pick(&mut rng, &[2, 3, 4, 7, 12, 16]));
+            let (new, eighths) = ((rng.u32(1000..4200), rng.u32(400..2400)), pick(&mut rng, &[2, 3, 4, 7, 12, 16]));
             let case = Case::new(from, (new.0 * eighths / 8, new.1 * eighths / 8), to, new);
             on_both_kernels(&case.set(&format!("antialias={} add-borders=false", rng.bool())), &mut rng, &mut tally);
         }
