@@ -133,7 +133,10 @@ fn a_long_kernel_on_the_default_stream_holds_nothing_up() {
         let (gpu, mut chain) = (Primary::enter(0), converter());
         let spinner = gpu.spinner();
         // The driver may wait for the whole context when it loads or allocates.
-        (0..20).for_each(|number| passes_a_frame(&mut chain, number));
+        for numbers in [0..10, 10..20] {
+            numbers.for_each(|number| passes_a_frame(&mut chain, number));
+            support::repeat_until("the end of compiling", || !support::is_compiling());
+        }
         spinner.spin(null_mut(), Duration::from_secs(3));
         (20..40).for_each(|number| passes_a_frame(&mut chain, number));
         // SAFETY: a context is current.
