@@ -188,6 +188,34 @@ fn the_leaks_tracer_finds_nothing() {
 }
 
 #[test]
+fn allocation_queries_that_meet_a_stop_leak_nothing() {
+    support::init_bare();
+    Isolated::default().env("GST_TRACERS", "leaks").env("G_DEBUG", "fatal-warnings").run(|| {
+        support::init_bare();
+        for _ in 0..20 {
+            let host = caps::host("NV12", 16, 16);
+            let mut chain = crate::transfer::uploader(&host);
+            chain.process_frame(&support::Frame::noise(&caps::info(&host), &mut support::rng()));
+            let (upload, asking) = (chain.element("upload"), std::sync::Barrier::new(2));
+            let pad = upload.static_pad("sink").unwrap();
+            let ask = || pad.query(&mut gst::query::Allocation::new(Some(&host), false));
+            std::thread::scope(|scope| {
+                scope.spawn(|| {
+                    asking.wait();
+                    while pad.current_caps().is_some() {
+                        ask();
+                    }
+                });
+                asking.wait();
+                upload.set_state(gst::State::Ready).unwrap();
+            });
+        }
+        // SAFETY: nothing uses GStreamer after this.
+        unsafe { gst::deinit() };
+    });
+}
+
+#[test]
 fn valgrind_finds_nothing() {
     if !sim::require() {
         return;

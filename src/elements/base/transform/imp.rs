@@ -69,6 +69,10 @@ impl BaseTransformImpl for Transform {
     }
 
     fn query(&self, direction: gst::PadDirection, query: &mut gst::QueryRef) -> bool {
+        // BaseTransform takes its own query out while it answers this one. A stop meanwhile would miss that, and leak it.
+        if matches!(query.view(), gst::QueryView::Allocation(_)) && !self.obj().sink_pad().is_active() {
+            return false;
+        }
         self.device.answer(self.obj().upcast_ref(), query) || BaseTransformImplExt::parent_query(self, direction, query)
     }
 
