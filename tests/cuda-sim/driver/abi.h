@@ -87,6 +87,20 @@ struct Copy3D {
 };
 static_assert(sizeof(Copy2D) == 128 && sizeof(Copy3D) == 200);
 
+// The fields of pitched memory, the one kind of resource that the simulator has.
+struct ResourceDesc {
+  u32 type;
+  Address base;
+  Format format;
+  u32 channels;
+  u64 width, height, pitch, unused[11];
+  u32 flags;
+};
+static_assert(sizeof(ResourceDesc) == 144);
+struct TextureDesc {
+  u32 address_modes[3], filter, flags;
+};
+
 constexpr u32 ALLOCATION_PINNED = 1, LOCATION_DEVICE = 1, HANDLE_POSIX_FD = 1;
 struct Location {
   u32 type;

@@ -18,10 +18,14 @@ static const struct Capability {
     {"host-registration", {91, 99, 113}, {"cuMemHostRegister"}},
 };
 
-template <class Matches> static bool any_withheld(Matches matches) {
+bool is_without(const char *capability) {
   static const char *without = getenv("CUDA_SIM_WITHOUT");
+  return without && strstr(without, capability);
+}
+
+template <class Matches> static bool any_withheld(Matches matches) {
   for (const Capability &capability : CAPABILITIES)
-    if (without && strstr(without, capability.name) && matches(capability)) return true;
+    if (is_without(capability.name) && matches(capability)) return true;
   return false;
 }
 

@@ -103,15 +103,15 @@ static int attribute_value(int attribute, int device) {
   case 13: case 36: return 1000000;           // clocks, in kHz
   case 14: return ALIGNMENT;                  // texture alignment
   case 16: return 8;                          // multiprocessors
-  case 22: case 70: return 131072;            // texture width
-  case 23: case 71: return 65000;             // texture height
+  case 22: case 70: return TEXTURE_WIDTH;
+  case 23: case 71: return TEXTURE_HEIGHT;
   case 33: return device + 1;                 // PCI bus
   case 37: return 256;                        // memory bus width
   case 38: return 4 << 20;                    // L2 size
   case 39: return 2048;                       // threads of a multiprocessor
   case 40: return 2;                          // copy engines
-  case 51: return 32;                         // texture pitch alignment
-  case 72: return 2097120;                    // texture pitch
+  case 51: return TEXTURE_PITCH_ALIGNMENT;
+  case 72: return TEXTURE_PITCH;
   case 75: return compute_capability() / 10;  // compute capability, major
   case 76: return compute_capability() % 10;  // and minor
   case 81: return most_shared_bytes();        // shared memory of a multiprocessor

@@ -30,6 +30,8 @@ __attribute__((format(printf, 1, 2))) void violation(const char *format, ...);
 #define refuse(error, ...) (violation(__VA_ARGS__), throw error)
 #define require(condition, ...) ((condition) ? void() : refuse(INVALID_VALUE, __VA_ARGS__))
 
+template <class To, class From> To bit_cast(From from) { return __builtin_bit_cast(To, from); }
+
 template <class T> T &deref(T *pointer) {
   require(pointer, "null pointer argument");
   return *pointer;
@@ -99,12 +101,13 @@ Handle current_handle();
 std::shared_ptr<Context> current();
 void throw_if_sticky(Handle context);
 
-int compute_capability();
-u32 most_shared_bytes(); // such as 75
+int compute_capability(); // such as 75
+u32 most_shared_bytes();
 extern int device_count;
 extern bool peer_access_possible;
 int checked_device(int device);
 bool can_access_peer(int device, int peer);
+bool is_without(const char *capability);
 bool is_withheld(int attribute);
 bool is_withheld(const char *call);
 

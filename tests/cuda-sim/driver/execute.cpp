@@ -30,6 +30,9 @@ void fault(Result error, const char *format, ...) {
             machine.block_y, machine.thread_x, machine.thread_y, text);
 }
 
+bool has_faulted() { return running.error; }
+const Context &running_context() { return *running.context; }
+
 static u8 *scratch() {
   alignas(64) static u8 bytes[64];
   return static_cast<u8 *>(memset(bytes, 0, sizeof bytes));
@@ -116,6 +119,7 @@ void execute(const Launch &launch, const Context &context, const void *params, c
   machine.spec = spec;
   machine.shared_size = launch.shared_size;
   memset(machine.windows, 0, sizeof machine.windows);
+  unbind_textures();
   if (launch.overlapped) *launch.written = *launch.overlapped;
   for (u64 row = 0; row < u64(launch.grid_y) * launch.grid_z; row++)
     for (u32 x = 0; x < launch.grid_x; x++) {

@@ -29,8 +29,4 @@ ALWAYS_FAILS(cuGraphicsSubResourceGetMappedArray, INVALID_HANDLE)
 ALSO_V2(cuGraphicsResourceSetMapFlags);
 ALSO_V2(cuGraphicsResourceGetMappedPointer);
 
-// libgstcuda does not load without these.
-API Result cuTexObjectCreate() { return NOT_SUPPORTED; }
-API Result cuTexObjectDestroy() { return NOT_SUPPORTED; }
-
 } // namespace cusim

@@ -22,6 +22,10 @@ void execute(const Launch &launch, const Context &context, const void *params, c
 
 // For code under `execute`, which must not throw: it may be on a fibre.
 __attribute__((format(printf, 2, 3))) void fault(Result error, const char *format, ...);
+bool has_faulted();
+const Context &running_context();
+// Makes the next launch check its textures afresh.
+void unbind_textures();
 
 constexpr u32 MAX_THREADS = 1024;
 

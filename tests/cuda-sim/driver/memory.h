@@ -13,6 +13,7 @@ inline bool is_device_address(Address address) { return address >= DEVICE_BASE; 
 Address new_addresses(u64 size);
 
 constexpr u64 ALIGNMENT = 512, GRANULARITY = 2 << 20;
+constexpr u64 TEXTURE_WIDTH = 131072, TEXTURE_HEIGHT = 65000, TEXTURE_PITCH = 2097120, TEXTURE_PITCH_ALIGNMENT = 32;
 inline u64 round_up(u64 value, u64 step) { return (value + step - 1) / step * step; }
 
 struct Usage {

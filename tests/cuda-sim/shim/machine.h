@@ -50,6 +50,12 @@ __attribute__((cold)) u8 *global_miss(u64 address, u32 size, bool write);
 __attribute__((cold)) u8 *shared_fault(u32 offset, u32 size);
 void wait_for_block();
 
+// `tex.2d.v4`: the bits of each channel at (x, y), where a texel's centre is at a half.
+void texture_fetch(u64 texture, float x, float y, u32 out[4]);
+// `tld4.2d.v4`: one channel of the four texels that a linear filter would blend there. With (i, j) the
+// first of them in memory, the order is (i, j + 1), (i + 1, j + 1), (i + 1, j), (i, j).
+void texture_gather(u64 texture, int component, float x, float y, u32 out[4]);
+
 template <u32 Size, bool Write> inline u8 *global(u64 address) {
   const Window &window = machine.windows[machine.early][Write][(address >> SLOT_BITS) % WINDOWS];
   u64 offset = address - window.base;

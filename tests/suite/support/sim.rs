@@ -51,7 +51,7 @@ pub fn live(kind: &str) -> i64 {
 
 /// The live objects of every kind, to compare before and after.
 pub fn census() -> Vec<(&'static str, i64)> {
-    let kinds = "context stream event module device-memory host-memory pool import address-range";
+    let kinds = "context stream event module texture device-memory host-memory pool import address-range";
     kinds.split(' ').map(|kind| (kind, live(kind))).collect()
 }
 
