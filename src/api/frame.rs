@@ -40,7 +40,7 @@ pub struct Frame {
     frame: memory::Frame,
     context: Arc<cuda::Context>,
     writing: bool,
-    /// The work on lent memory, whose owner would reuse it without a look at any fence.
+    /// The work on foreign memory, whose owner would reuse it without a look at any fence.
     pending: Mutex<Vec<Fence>>,
     /// `None` only in `drop`.
     hold: Option<Hold>,
@@ -155,7 +155,7 @@ impl Frame {
             .iter()
             .map(|surface| surface.release(&fence, self.writing))
             .fold(Ok(()), cuda::Result::and);
-        if self.frame.is_lent() {
+        if self.frame.is_foreign() {
             let mut pending = self.pending.lock();
             pending.retain(|earlier| earlier.is_done() != Ok(true));
             pending.push(fence.clone());

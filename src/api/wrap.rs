@@ -94,8 +94,9 @@ impl Context {
         // SAFETY: the caller's promise.
         let written = unsafe { Stream::borrowed(context, stream) }.mark()?;
         // SAFETY: the caller's promise.
-        let lent = |(address, length)| unsafe { Surface::lent(context, address, length, Box::new(owner.clone())) };
-        let surfaces: Planes<_> = spans.into_iter().map(lent).collect();
+        let foreign =
+            |(address, length)| unsafe { Surface::foreign(context, address, length, Box::new(owner.clone())) };
+        let surfaces: Planes<_> = spans.into_iter().map(foreign).collect();
         surfaces.iter().try_for_each(|surface| surface.release(&written, true))?;
         ImportedFrame::new(&surfaces, info, &self.0, None).into_buffer()
     }

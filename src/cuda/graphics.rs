@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MPL-2.0
 //! OpenGL buffers as device memory. Every call here needs the buffer's GL context to be current.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use super::driver::{Raw, call, fetch, sys};
@@ -59,8 +60,10 @@ impl GlBuffer {
                 let mut size = 0;
                 Ok((fetch!(cuGraphicsResourceGetMappedPointer_v2(&raw mut size, resource))?, size))
             };
-            let result = raw.iter().map(range).collect::<Result<Vec<_>>>().map(|ranges| work(&ranges));
-            call!(cuGraphicsUnmapResources(count, raw.as_mut_ptr(), stream.raw.0)).and(result)
+            let ranges = raw.iter().map(range).collect::<Result<Vec<_>>>();
+            let result = catch_unwind(AssertUnwindSafe(|| ranges.map(|ranges| work(&ranges))));
+            let unmapped = call!(cuGraphicsUnmapResources(count, raw.as_mut_ptr(), stream.raw.0));
+            unmapped.and(result.unwrap_or_else(|panic| resume_unwind(panic)))
         })
     }
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Enters a CUDA context, for the length of some work.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -29,14 +30,15 @@ impl Handle {
         &self,
         work: impl FnOnce() -> std::result::Result<T, E>,
     ) -> std::result::Result<T, E> {
-        // SAFETY: the context lives as long as `self`, and each push has its pop.
+        // SAFETY: the context lives as long as `self`, and each push has its pop, even after a panic.
         unsafe {
             if fetch!(cuCtxGetCurrent())? == self.raw.0 {
                 return work();
             }
             call!(cuCtxPushCurrent_v2(self.raw.0))?;
-            let result = work();
+            let result = catch_unwind(AssertUnwindSafe(work));
             let popped = fetch!(cuCtxPopCurrent_v2());
+            let result = result.unwrap_or_else(|panic| resume_unwind(panic));
             result.and_then(|value| Ok(popped.map(|_| value)?))
         }
     }
@@ -76,5 +78,21 @@ impl Drop for Handle {
             // SAFETY: balances the retain in `Context::primary`.
             cleanup::note(unsafe { call!(cuDevicePrimaryCtxRelease_v2(self.device)) });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_leaves_the_callers_context_current() {
+        let context = crate::cuda::Context::primary(0).unwrap();
+        // SAFETY: takes no pointer but its result.
+        let current = || unsafe { fetch!(cuCtxGetCurrent()) }.unwrap();
+        let before = current();
+        let work = || context.handle.with::<()>(|| resume_unwind(Box::new(())));
+        assert!(catch_unwind(AssertUnwindSafe(work)).is_err());
+        assert_eq!(current(), before);
     }
 }

@@ -22,7 +22,7 @@ const ANY_RELATION: i32 = i32::MAX;
 
 /// The public start of GstAnalyticsMtdImpl.
 #[repr(C)]
-struct Kind {
+struct MtdImpl {
     name: *const c_char,
     transform: Option<unsafe extern "C" fn(*mut GstBuffer, *mut Node, *mut GstBuffer, GQuark, *mut c_void) -> gboolean>,
 }
@@ -68,25 +68,25 @@ macro_rules! functions {
 functions! {
     add_meta = "gst_buffer_add_analytics_relation_meta_full": fn(*mut GstBuffer, *const [usize; 2]) -> *mut GstMeta;
     length = "gst_analytics_relation_get_length": fn(*mut GstMeta) -> usize;
-    add = "gst_analytics_relation_meta_add_mtd": fn(*mut GstMeta, *const Kind, usize, *mut Node) -> *mut u8;
+    add = "gst_analytics_relation_meta_add_mtd": fn(*mut GstMeta, *const MtdImpl, usize, *mut Node) -> *mut u8;
     data = "gst_analytics_relation_meta_get_mtd_data": fn(*mut GstMeta, u32) -> *const u8;
     related = "gst_analytics_relation_meta_get_direct_related":
-        fn(*mut GstMeta, u32, i32, *const Kind, *mut usize, *mut Node) -> gboolean;
+        fn(*mut GstMeta, u32, i32, *const MtdImpl, *mut usize, *mut Node) -> gboolean;
     relation = "gst_analytics_relation_meta_get_relation": fn(*mut GstMeta, u32, u32) -> i32;
     relate = "gst_analytics_relation_meta_set_relation": fn(*mut GstMeta, i32, u32, u32) -> gboolean;
-    kind = "gst_analytics_mtd_get_mtd_type": fn(*const Node) -> *const Kind;
+    kind = "gst_analytics_mtd_get_mtd_type": fn(*const Node) -> *const MtdImpl;
     size = "gst_analytics_mtd_get_size": fn(*const Node) -> usize;
-    detection_kind = "gst_analytics_od_mtd_get_mtd_type": fn() -> *const Kind;
+    detection_kind = "gst_analytics_od_mtd_get_mtd_type": fn() -> *const MtdImpl;
     label = "gst_analytics_od_mtd_get_obj_type": fn(*const Node) -> GQuark;
     location = "gst_analytics_od_mtd_get_location":
         fn(*const Node, *mut i32, *mut i32, *mut i32, *mut i32, *mut f32) -> gboolean;
     add_detection = "gst_analytics_relation_meta_add_od_mtd":
         fn(*mut GstMeta, GQuark, i32, i32, i32, i32, f32, *mut Node) -> gboolean;
-    class_kind = "gst_analytics_cls_mtd_get_mtd_type": fn() -> *const Kind;
+    class_kind = "gst_analytics_cls_mtd_get_mtd_type": fn() -> *const MtdImpl;
     classes = "gst_analytics_cls_mtd_get_length": fn(*const Node) -> usize;
     class = "gst_analytics_cls_mtd_get_quark": fn(*const Node, usize) -> GQuark;
     level = "gst_analytics_cls_mtd_get_level": fn(*const Node, usize) -> f32;
-    track_kind = "gst_analytics_tracking_mtd_get_mtd_type": fn() -> *const Kind;
+    track_kind = "gst_analytics_tracking_mtd_get_mtd_type": fn() -> *const MtdImpl;
     track = "gst_analytics_tracking_mtd_get_info": fn(*const Node, *mut u64, *mut u64, *mut u64, *mut gboolean) -> gboolean;
     #[later] tilted_location = "gst_analytics_od_mtd_get_oriented_location":
         fn(*const Node, *mut i32, *mut i32, *mut i32, *mut i32, *mut f32, *mut f32) -> gboolean;
@@ -149,7 +149,7 @@ impl<'a> Graph<'a> {
         Node { id, meta: self.meta, buffer: PhantomData }
     }
 
-    fn kind(&self, node: Node) -> *const Kind {
+    fn kind(&self, node: Node) -> *const MtdImpl {
         // SAFETY: see above.
         unsafe { (self.call.kind)(&node) }
     }
@@ -160,7 +160,7 @@ impl<'a> Graph<'a> {
     }
 
     /// Those that `node` has a relation to, of one kind, or of any for null.
-    fn related_of(self, node: Node<'a>, kind: *const Kind) -> impl Iterator<Item = Node<'a>> {
+    fn related_of(self, node: Node<'a>, kind: *const MtdImpl) -> impl Iterator<Item = Node<'a>> {
         let (mut state, mut found) = (0, node);
         std::iter::from_fn(move || {
             // SAFETY: see above.

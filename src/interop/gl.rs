@@ -5,9 +5,9 @@
 //! the pixel buffer that GStreamer keeps beside each texture.
 
 use std::ffi::c_void;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use gst::glib::{self, translate::*};
+use gst::glib::translate::*;
 use gst::prelude::*;
 use gst_gl::ffi::{
     GST_GL_BASE_MEMORY_TRANSFER_NEED_DOWNLOAD as NEED_DOWNLOAD, GST_GL_BASE_MEMORY_TRANSFER_NEED_UPLOAD as NEED_UPLOAD,
@@ -16,11 +16,11 @@ use gst_gl::ffi::{
 use gst_gl::{GLContext, GLSyncMeta, ffi};
 
 use crate::cuda::{Context, GlBuffer, Stream};
-use crate::memory::{Error, Frame, Result, Surface, allocator};
+use crate::memory::{Error, Frame, Qdata, Result, Surface};
 use crate::video::media::layout::{Layout, Plane, Planes};
 use crate::video::refuse;
 
-static REGISTRATION: LazyLock<glib::Quark> = LazyLock::new(|| glib::Quark::from_str("GstRsCudaGlRegistration"));
+static REGISTRATION: Qdata<Registration> = Qdata::new();
 
 /// Runs `work` on the context's thread, and waits for it. `None` if it panicked.
 fn on_gl_thread<T: Send, F: FnOnce() -> T + Send>(context: &GLContext, work: F) -> Option<T> {
@@ -71,15 +71,14 @@ fn pixel_buffer(memory: &gst::MemoryRef) -> Option<&GstGLMemoryPBO> {
 }
 
 fn registration<'a>(memory: &'a gst::MemoryRef, cuda: &Arc<Context>) -> Result<Option<&'a Registration>> {
-    // SAFETY: the key only holds this type, and is set once, on the memory's one GL thread.
-    let cached = || unsafe { allocator::attached::<Registration>(memory, *REGISTRATION) };
+    let cached = || REGISTRATION.get(memory);
     let Some(pbo) = pixel_buffer(memory).filter(|_| cached().is_none()) else { return Ok(cached()) };
     // SAFETY: a GL memory holds its context, and the pixel buffer was checked.
     let (gl, id) = unsafe { (GLContext::from_glib_none(pbo.mem.mem.context), (*pbo.pbo).id) };
     let register = || {
         if cached().is_none() {
             let buffer = cuda.shares_gpu_with_gl().then(|| GlBuffer::register(cuda, id)).transpose()?;
-            allocator::attach(memory, *REGISTRATION, Registration { gl: gl.clone(), cuda: cuda.clone(), buffer });
+            REGISTRATION.get_or_insert(memory, Registration { gl: gl.clone(), cuda: cuda.clone(), buffer });
         }
         Ok::<_, Error>(())
     };
@@ -127,7 +126,7 @@ impl<'a> GlFrame<'a> {
                     refuse!("a pixel buffer of {size} bytes cannot hold {plane:?}");
                 }
                 // SAFETY: the range is mapped until `work` has been queued, and the unmap orders the rest.
-                planes.push((plane, unsafe { Surface::lent(self.cuda, address, size, Box::new(())) }));
+                planes.push((plane, unsafe { Surface::foreign(self.cuda, address, size, Box::new(())) }));
             }
             Ok(work(&Frame::in_surfaces(planes))?)
         })?

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use crate::cuda::{Context, Owner, Stream};
 use crate::log::CAT;
-use crate::memory::{Error, Gpu, Library, LibraryStream, MAP_CUDA, Result, Surface, allocator};
+use crate::memory::{Error, Gpu, Library, LibraryStream, MAP_CUDA, Qdata, Result, Surface, allocator};
 use crate::video::media::layout::Layout;
 
 /// The public start of GstCudaMemory, which is the same in every version.
@@ -66,7 +66,7 @@ static NVCODEC: LazyLock<Option<Nvcodec>> = LazyLock::new(|| {
 /// On a context object that we made: our context, which it does not own.
 static WRAPPED: LazyLock<glib::Quark> = LazyLock::new(|| glib::Quark::from_str("GstRsCudaContext"));
 /// On a memory that it made: its surface.
-static ADOPTED: LazyLock<glib::Quark> = LazyLock::new(|| glib::Quark::from_str("GstRsCudaSurface"));
+static ADOPTED: Qdata<Arc<Surface>> = Qdata::new();
 
 pub fn library() -> Option<&'static Nvcodec> {
     NVCODEC.as_ref()
@@ -272,10 +272,9 @@ impl Library for Shared {
     }
 
     fn adopt(&self, memory: &gst::MemoryRef) -> Result<Option<Arc<Surface>>> {
-        static ATTACHING: Mutex<()> = Mutex::new(());
         let (library, raw) = (self.library, memory.as_mut_ptr());
         // SAFETY: the memory is alive and, past the check, a GstCudaMemory, whose pointer and stream
-        // stay the same all its life. The key only holds a surface, which the lock sets once.
+        // stay the same all its life.
         unsafe {
             if (library.is_cuda_memory)(raw) == 0 {
                 return Ok(None);
@@ -288,17 +287,14 @@ impl Library for Shared {
             let address = map.data as u64 - memory.offset() as u64;
             gst::ffi::gst_memory_unmap(raw, &mut map);
 
-            let attaching = ATTACHING.lock();
-            let surface = match allocator::attached::<Arc<Surface>>(memory, *ADOPTED) {
+            let surface = match ADOPTED.get(memory) {
                 Some(surface) => surface.clone(),
                 None => {
                     let owner = library.join(&from_glib_borrow((*raw.cast::<CudaMemory>()).context))?;
-                    let surface = Surface::lent(&owner.context, address, memory.maxsize(), Box::new(owner.clone()));
-                    allocator::attach(memory, *ADOPTED, surface.clone());
-                    surface
+                    let surface = Surface::foreign(&owner.context, address, memory.maxsize(), Box::new(owner.clone()));
+                    ADOPTED.get_or_insert(memory, surface).clone()
                 }
             };
-            drop(attaching);
             // In 1.22 every producer waits before it pushes. Later, a decoder that has no stream hands out
             // its surfaces with work still on the default stream, whose handle is null too.
             if let Generation::Later { memory_stream, stream_handle, .. } = library.generation {

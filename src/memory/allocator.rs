@@ -16,7 +16,7 @@ use gst::subclass::prelude::*;
 use gst_video::VideoInfo;
 
 use super::watch::Watcher;
-use super::{Gpu, MAP_CUDA, Observer, Result, StreamSlot, Surface, guarded, submit};
+use super::{Gpu, MAP_CUDA, Observer, Qdata, Result, StreamSlot, Surface, guarded, submit};
 use crate::cuda::Stream;
 
 /// What a GstMemory of ours stands for.
@@ -109,7 +109,7 @@ static ALLOCATORS: LazyLock<[gst::Allocator; 2]> = LazyLock::new(|| {
     })
 });
 
-static ATTACHED: LazyLock<glib::Quark> = LazyLock::new(|| glib::Quark::from_str("GstRsCudaAllocation"));
+static ATTACHED: Qdata<Attached> = Qdata::new();
 
 /// Gives an allocator our map, copy and share. It then lives as long as the process.
 ///
@@ -137,31 +137,15 @@ pub unsafe extern "C" fn release<T>(boxed: *mut c_void) {
     });
 }
 
-/// Ties `value` to a memory, to be dropped just before the memory is freed.
-pub fn attach<T: Send + Sync + 'static>(memory: &gst::MemoryRef, key: glib::Quark, value: T) {
-    let value = Box::into_raw(Box::new(value)).cast();
-    // SAFETY: the memory is alive, and its data has a lock of its own.
-    unsafe {
-        gst::ffi::gst_mini_object_set_qdata(memory.as_mut_ptr().cast(), key.into_glib(), value, Some(release::<T>))
-    };
-}
-
-/// # Safety
-/// Only a `T` is ever attached under `key`, and none is replaced while the result is in use.
-pub unsafe fn attached<T>(memory: &gst::MemoryRef, key: glib::Quark) -> Option<&T> {
-    // SAFETY: the caller's promise; the value lives as long as the memory.
-    unsafe { gst::ffi::gst_mini_object_get_qdata(memory.as_mut_ptr().cast(), key.into_glib()).cast::<T>().as_ref() }
-}
-
 impl Allocation {
     pub fn of(memory: &gst::MemoryRef) -> Option<&Allocation> {
-        // SAFETY: our allocators make only `Memory`, and `into_memory` alone uses the key, once a memory.
+        // SAFETY: our allocators make only `Memory`.
         unsafe {
             if ALLOCATORS.iter().any(|allocator| allocator.as_ptr() == (*memory.as_ptr()).allocator) {
                 return (*memory.as_ptr().cast::<Memory>()).allocation.0.as_ref();
             }
-            attached::<Attached>(memory, *ATTACHED)?.allocation.0.as_ref()
         }
+        ATTACHED.get(memory)?.allocation.0.as_ref()
     }
 
     pub fn into_memory(self) -> Result<gst::Memory> {
@@ -174,7 +158,7 @@ impl Allocation {
         let memory = library.wrap(info, self.surface.address, stream.as_deref(), owner)?;
         // SAFETY: dropping `Attached` takes it off the surface.
         let watcher = stream.map(|stream| unsafe { Watcher::new(&memory, stream) });
-        attach(&memory, *ATTACHED, Attached { allocation: Installed(Some(self)), watcher });
+        ATTACHED.get_or_insert(&memory, Attached { allocation: Installed(Some(self)), watcher });
         Ok(memory)
     }
 
@@ -197,8 +181,7 @@ impl Allocation {
     fn map(&self, memory: &gst::MemoryRef, flags: u32) -> Result<u64> {
         let writing = flags & gst::ffi::GST_MAP_WRITE != 0;
         if self.is_device_map(flags) {
-            // SAFETY: `into_memory` alone uses the key, once a memory.
-            if let Some(Attached { watcher: Some(watcher), .. }) = unsafe { attached(memory, *ATTACHED) } {
+            if let Some(Attached { watcher: Some(watcher), .. }) = ATTACHED.get(memory) {
                 self.surface.watch(watcher);
             }
             return Ok(self.surface.map_on_device(writing)?);

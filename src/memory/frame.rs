@@ -26,13 +26,13 @@ pub struct Frame {
     /// For each plane, the end of the memory that holds it.
     ends: Planes<usize>,
     maps: Vec<Arc<gst::MappedMemory<gst::memory::Readable>>>,
-    /// The buffer that work on lent memory has to hold. It is last, since the surfaces must go before its memory.
-    loan: Option<gst::Buffer>,
+    /// The buffer that work on foreign memory has to hold. It is last, since the surfaces must go before its memory.
+    held: Option<gst::Buffer>,
 }
 
 impl Frame {
     fn empty() -> Frame {
-        Frame { planes: Planes::new(), surfaces: Planes::new(), ends: Planes::new(), maps: Vec::new(), loan: None }
+        Frame { planes: Planes::new(), surfaces: Planes::new(), ends: Planes::new(), maps: Vec::new(), held: None }
     }
 
     /// Adds a plane that starts `offset` bytes into `surface`.
@@ -90,7 +90,7 @@ impl Frame {
         Ok(Some(frame))
     }
 
-    /// As [`Frame::in_place`], if it is on this GPU and nobody else would see it change: it is not shared, lent or read-only.
+    /// As [`Frame::in_place`], if it is on this GPU and nobody else would see it change: it is not shared, foreign or read-only.
     pub fn writable(buffer: &gst::Buffer, layout: &Layout, gpu: &Gpu) -> Result<Option<Frame>> {
         let read_only = |memory: &gst::MemoryRef| memory.flags().contains(gst::MemoryFlags::READONLY);
         if !buffer.is_writable() || !buffer.is_all_memory_writable() || buffer.iter_memories().any(read_only) {
@@ -98,7 +98,7 @@ impl Frame {
         }
         let is_here =
             |frame: &Frame| matches!(frame.residence(), Residence::Device(context) if context.is(&gpu.context));
-        Ok(Frame::in_place(buffer, layout, gpu)?.filter(|frame| is_here(frame) && !frame.is_lent()))
+        Ok(Frame::in_place(buffer, layout, gpu)?.filter(|frame| is_here(frame) && !frame.is_foreign()))
     }
 
     /// The frame through CPU maps. `layout` has been checked against `buffer`.
@@ -120,7 +120,7 @@ impl Frame {
 
     /// One of `count` shares of each plane's rows.
     pub fn slice(&self, index: usize, count: usize) -> Frame {
-        let mut slice = Frame { maps: self.maps.clone(), loan: self.loan.clone(), ..Frame::empty() };
+        let mut slice = Frame { maps: self.maps.clone(), held: self.held.clone(), ..Frame::empty() };
         for (p, plane) in self.planes.iter().enumerate() {
             let [first, end] = [index, index + 1].map(|edge| (plane.rows * edge).div_ceil(count));
             if first < end {
@@ -151,18 +151,18 @@ impl Frame {
         &self.surfaces[..if shared { self.surfaces.len().min(1) } else { self.surfaces.len() }]
     }
 
-    /// Keeps `buffer`, which it is in, if its memory is lent.
+    /// Keeps `buffer`, which it is in, if its memory is foreign.
     pub fn holding(self, buffer: &gst::Buffer) -> Frame {
-        Frame { loan: self.is_lent().then(|| buffer.clone()), ..self }
+        Frame { held: self.is_foreign().then(|| buffer.clone()), ..self }
     }
 
-    pub fn loan(&self) -> Option<&gst::Buffer> {
-        self.loan.as_ref()
+    pub fn held_buffer(&self) -> Option<&gst::Buffer> {
+        self.held.as_ref()
     }
 
     /// Whether its buffer must be held until the work on it is done.
-    pub fn is_lent(&self) -> bool {
-        self.surfaces.iter().any(|surface| surface.lent)
+    pub fn is_foreign(&self) -> bool {
+        self.surfaces.iter().any(|surface| surface.foreign)
     }
 
     pub fn bytes(&self) -> usize {

@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: MPL-2.0
-//! A frame in someone else's memory, as one buffer or as one loan after another.
+//! A frame in foreign memory, as one buffer or as one buffer after another.
 //!
-//! A loan ends with its GstMemory, which may outlive its buffer. That memory is kept for the next
-//! loan, since NVENC's registration of the frame is cached on it.
+//! Each use ends with its GstMemory, which may outlive its buffer. That memory is kept for the next
+//! use, since NVENC's registration of the frame is cached on it.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use gst::glib::{self, ffi::gboolean, translate::IntoGlib};
 use gst_video::VideoInfo;
 use parking_lot::Mutex;
 
-use super::allocator::{self, Allocation};
-use super::{Gpu, Observer, Result, StreamSlot, Surface, guarded};
+use super::allocator::Allocation;
+use super::{Gpu, Observer, Qdata, Result, StreamSlot, Surface, guarded};
 use crate::video::media::layout::Planes;
 
 /// Any thread may use it.
@@ -23,15 +23,14 @@ pub struct ImportedFrame {
     info: Option<Arc<VideoInfo>>,
 }
 
-struct Loan {
+/// One use of a frame, until its memory is released.
+struct InUse {
     frame: Arc<ImportedFrame>,
     size: usize,
     ended: Box<dyn FnOnce(&Surface) + Send>,
 }
 
-type Slot = Mutex<Option<Loan>>;
-
-static SLOT: LazyLock<glib::Quark> = LazyLock::new(|| glib::Quark::from_str("GstRsCudaLoan"));
+static IN_USE: Qdata<Mutex<Option<InUse>>> = Qdata::new();
 
 fn add_video_meta(buffer: &mut gst::BufferRef, info: &VideoInfo) {
     let (mut offsets, mut strides) = ([0; 4], [0; 4]);
@@ -75,13 +74,13 @@ impl ImportedFrame {
             gpu: gpu.clone(),
             info: info.clone().filter(|info| surfaces.len() == 1 && suits_nvcodec(surface, info)),
             // We queue no writes for an owner that knows nothing of our fences.
-            stream: if surface.lent { gpu.stream.clone() } else { StreamSlot::default() },
+            stream: if surface.foreign { gpu.stream.clone() } else { StreamSlot::default() },
             observer: observer.clone(),
         };
         ImportedFrame { spare: Mutex::default(), allocations: surfaces.iter().map(allocation).collect(), info }
     }
 
-    /// The first, which is the only one in a frame that is lent.
+    /// The first, which is the only one in a frame for [`ImportedFrame::read_only_buffer`].
     pub fn surface(&self) -> &Arc<Surface> {
         &self.allocations[0].surface
     }
@@ -100,9 +99,8 @@ impl ImportedFrame {
         self.buffer_of(self.allocations.iter().cloned().map(Allocation::into_memory))
     }
 
-    fn memory_to_lend(&self) -> Result<gst::Memory> {
+    fn reusable_memory(&self) -> Result<gst::Memory> {
         let memory = self.allocations[0].clone().into_memory()?;
-        allocator::attach(&memory, *SLOT, Slot::default());
         // SAFETY: nobody else has the memory yet.
         let object = unsafe { &mut (*memory.as_mut_ptr()).mini_object };
         object.flags |= gst::ffi::GST_MEMORY_FLAG_READONLY;
@@ -112,32 +110,31 @@ impl ImportedFrame {
 
     /// A read-only buffer, of a frame in one surface. `ended` runs on the thread that lets go of it
     /// last, and work on the surface may still be queued then.
-    pub fn lend(self: &Arc<Self>, ended: impl FnOnce(&Surface) + Send + 'static) -> Result<gst::Buffer> {
+    pub fn read_only_buffer(self: &Arc<Self>, ended: impl FnOnce(&Surface) + Send + 'static) -> Result<gst::Buffer> {
         let spare = self.spare.lock().take();
-        let buffer = self.buffer_of([spare.map_or_else(|| self.memory_to_lend(), Ok)])?;
-        // SAFETY: the key only holds a slot, which is never replaced.
-        if let Some(slot) = unsafe { allocator::attached::<Slot>(buffer.peek_memory(0), *SLOT) } {
-            *slot.lock() = Some(Loan { frame: self.clone(), size: buffer.size(), ended: Box::new(ended) });
-        }
+        let buffer = self.buffer_of([spare.map_or_else(|| self.reusable_memory(), Ok)])?;
+        let in_use = InUse { frame: self.clone(), size: buffer.size(), ended: Box::new(ended) };
+        *IN_USE.get_or_insert(buffer.peek_memory(0), Mutex::default()).lock() = Some(in_use);
         Ok(buffer)
     }
 }
 
 /// Returns whether the memory is to be freed.
 unsafe extern "C" fn dispose(object: *mut gst::ffi::GstMiniObject) -> gboolean {
-    // SAFETY: only memories with a slot have this function, and it may take a new reference to one.
+    // SAFETY: only memories have this function, and it may take a new reference to one.
     let found = unsafe {
         let memory = gst::MemoryRef::from_ptr(object.cast());
-        allocator::attached::<Slot>(memory, *SLOT)
+        IN_USE
+            .get(memory)
             .and_then(|slot| slot.lock().take())
-            .map(|loan| (loan, gst::Memory::from_glib_none(memory.as_ptr())))
+            .map(|in_use| (in_use, gst::Memory::from_glib_none(memory.as_ptr())))
     };
-    let Some((loan, memory)) = found else { return glib::ffi::GTRUE };
+    let Some((in_use, memory)) = found else { return glib::ffi::GTRUE };
     guarded(|| {
-        let unchanged = Some(memory).filter(|memory| memory.size() == loan.size);
-        let replaced = std::mem::replace(&mut *loan.frame.spare.lock(), unchanged);
+        let unchanged = Some(memory).filter(|memory| memory.size() == in_use.size);
+        let replaced = std::mem::replace(&mut *in_use.frame.spare.lock(), unchanged);
         drop(replaced);
-        (loan.ended)(loan.frame.surface());
+        (in_use.ended)(in_use.frame.surface());
         Some(())
     });
     glib::ffi::GFALSE

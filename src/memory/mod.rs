@@ -1,13 +1,34 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Device and pinned memory as GStreamer sees it, and the ordering of work on it.
+//!
+//! *Foreign* memory belongs to someone who knows nothing of our fences, so its buffer is held until the GPU is done.
+//!
+//! # Lock order
+//!
+//! A thread that holds a lock takes only those further down this list.
+//!
+//! 1. An element's streaming state, and then its other locks. An external frame's state. The IPC server's state.
+//! 2. The registration record of a pageable memory. Under it, those of memories that have been freed.
+//! 3. A [`StreamSlot`].
+//! 4. The state of one [`Surface`], never of two.
+//! 5. A context's utility stream.
+//! 6. A stream's timeline.
+//! 7. The locks under which none of ours is taken: a context's spare events, a stream's pace, a pool's recipe, an
+//!    imported frame's spare memory and its current use, the insertion of [`Qdata`], and the flush signal.
+//!
+//! Releasing a buffer may free its memory, which takes 2 to 7 and tells its owner. So no buffer or memory is released
+//! under any of those.
 
 pub mod allocator;
 mod frame;
 mod import;
 mod pool;
+mod qdata;
 mod registration;
 mod staging;
 mod surface;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 use std::sync::Arc;
@@ -15,6 +36,7 @@ use std::sync::Arc;
 pub use frame::{Frame, Residence};
 pub use import::ImportedFrame;
 pub use pool::{ActivePool, Kind, Pool, is_from_bounded_pool, keep_meta};
+pub use qdata::Qdata;
 pub use registration::{Registrar, registered_bytes};
 pub use staging::Stager;
 pub use surface::{Surface, submit};

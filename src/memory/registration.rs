@@ -8,10 +8,9 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use gst::glib;
 use parking_lot::Mutex;
 
-use super::{Error, Frame, Result, Surface, allocator};
+use super::{Error, Frame, Qdata, Result, Surface};
 use crate::cuda::{Context, RegisteredMemory};
 use crate::log::CAT;
 use crate::video::media::layout::Layout;
@@ -72,15 +71,9 @@ impl Drop for Registration {
     }
 }
 
-fn record_of(memory: &gst::MemoryRef) -> Option<&Arc<Mutex<Record>>> {
-    static KEY: LazyLock<Mutex<glib::Quark>> = LazyLock::new(|| glib::Quark::from_str("GstRsCudaRegistration").into());
-    let key = KEY.lock();
-    // SAFETY: only this function uses the key, and under its lock it attaches once.
-    let find = || unsafe { allocator::attached::<Registration>(memory, *key) }.map(|registration| &registration.0);
-    find().or_else(|| {
-        allocator::attach(memory, *key, Registration::default());
-        find()
-    })
+fn record_of(memory: &gst::MemoryRef) -> &Arc<Mutex<Record>> {
+    static KEY: Qdata<Registration> = Qdata::new();
+    &KEY.get(memory).unwrap_or_else(|| KEY.get_or_insert(memory, Registration::default())).0
 }
 
 /// Whether all of `bytes` are writable, private and in no file. A file's pages can be replaced under a registration.
@@ -121,7 +114,7 @@ impl Default for Registrar {
 }
 
 impl Registrar {
-    /// A pageable frame where it is, if its memory is registered or has now earned that. It holds `buffer`.
+    /// A pageable frame where it is, if its memory is registered or has come back often enough to be. It holds `buffer`.
     pub fn frame(&mut self, context: &Arc<Context>, buffer: &gst::Buffer, layout: &Layout) -> Result<Option<Frame>> {
         let bytes: usize = layout.planes.iter().map(|plane| plane.row_bytes * plane.rows).sum();
         let direct = layout.planes.iter().all(|plane| plane.stride >= 0 && plane.holder(buffer).is_some());
@@ -146,7 +139,7 @@ impl Registrar {
             return None;
         }
         let address = memory.map_readable().ok()?.as_ptr() as usize - memory.offset();
-        let shared = record_of(whole)?;
+        let shared = record_of(whole);
         let mut record = shared.lock();
         if record.surface.is_none() {
             self.review();

@@ -83,16 +83,24 @@ impl Stager {
         let slices: Vec<_> = (0..count).map(|index| [frame, &staged].map(|side| side.slice(index, count))).collect();
         let (wanted, large) = ((frame.bytes() / THREAD_BYTES).saturating_sub(1), frame.bytes() > THREAD_BYTES);
         let work = Arc::new(Work::new(&slices, large));
+        let copying = Copying(&work);
         if wanted > 0 {
             self.helpers()?.iter().take(wanted).for_each(|helper| drop(helper.send(work.clone())));
         }
         // This thread copies too. Were it to sleep instead, it would wake after the others had finished.
-        let sent = slices.iter().enumerate().try_for_each(|(index, [_, slice])| {
-            work.finish(index);
+        slices.iter().enumerate().try_for_each(|(index, [_, slice])| {
+            copying.0.finish(index);
             send(slice, index, count)
-        });
-        (0..count).for_each(|index| work.finish(index));
-        sent
+        })
+    }
+}
+
+/// Dropping it finishes every band, so that no error and no panic leaves a helper on a frame that is no longer mapped.
+struct Copying<'a>(&'a Work);
+
+impl Drop for Copying<'_> {
+    fn drop(&mut self) {
+        (0..self.0.unfinished.len()).for_each(|slice| self.0.finish(slice));
     }
 }
 
@@ -110,15 +118,16 @@ struct Work {
     /// Bands, for each slice.
     unfinished: Vec<AtomicUsize>,
     /// It is woken as each slice is complete.
-    lead: Thread,
+    streaming_thread: Thread,
     /// The frame would push everything else out of the cache.
     large: bool,
 }
 
 impl Work {
     fn new(slices: &[[Frame; 2]], large: bool) -> Work {
-        let lead = std::thread::current();
-        let mut work = Work { bands: Vec::new(), next: AtomicUsize::new(0), unfinished: Vec::new(), lead, large };
+        let streaming_thread = std::thread::current();
+        let mut work =
+            Work { bands: Vec::new(), next: AtomicUsize::new(0), unfinished: Vec::new(), streaming_thread, large };
         for (slice, [from, to]) in slices.iter().enumerate() {
             let before = work.bands.len();
             for (&from, &to) in from.planes().iter().zip(to.planes()) {
@@ -148,12 +157,12 @@ impl Work {
             unsafe { copy(source as *const u8, target as *mut u8, together * from.row_bytes) };
         }
         if self.unfinished[*slice].fetch_sub(1, Ordering::Release) == 1 {
-            self.lead.unpark();
+            self.streaming_thread.unpark();
         }
         true
     }
 
-    /// For the lead: copies, or else sleeps, until a slice is complete.
+    /// For the streaming thread: copies, or else sleeps, until a slice is complete.
     fn finish(&self, slice: usize) {
         while self.unfinished[slice].load(Ordering::Acquire) > 0 {
             if !self.copy_a_band() {

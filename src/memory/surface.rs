@@ -4,6 +4,7 @@
 //! A reader waits for the write, and a writer for both. GStreamer's reference counts keep a writer
 //! from starting while anyone else holds the memory, so no lock spans the queueing of work.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -49,7 +50,7 @@ pub struct Surface {
     pub size: usize,
     pub on_device: bool,
     /// Its owner knows nothing of our fences, and may reuse it as soon as its buffer is released.
-    pub lent: bool,
+    pub foreign: bool,
 }
 
 impl Surface {
@@ -58,10 +59,18 @@ impl Surface {
         address: u64,
         size: usize,
         on_device: bool,
-        lent: bool,
+        foreign: bool,
         backing: Owner,
     ) -> Arc<Self> {
-        Arc::new(Surface { state: Mutex::default(), backing, context: context.clone(), address, size, on_device, lent })
+        Arc::new(Surface {
+            state: Mutex::default(),
+            backing,
+            context: context.clone(),
+            address,
+            size,
+            on_device,
+            foreign,
+        })
     }
 
     /// Cleared, so that row padding shows nobody's old frames.
@@ -113,14 +122,14 @@ impl Surface {
     ///
     /// # Safety
     /// `size` bytes at `address` belong to `context` for as long as the surface is used.
-    pub unsafe fn lent(context: &Arc<Context>, address: u64, size: usize, owner: Owner) -> Arc<Self> {
+    pub unsafe fn foreign(context: &Arc<Context>, address: u64, size: usize, owner: Owner) -> Arc<Self> {
         Self::new(context, address, size, true, true, owner)
     }
 
-    /// As [`Surface::lent`], for an owner that waits for our fences before it writes.
+    /// As [`Surface::foreign`], for an owner that waits for our fences before it writes.
     ///
     /// # Safety
-    /// As for [`Surface::lent`].
+    /// As for [`Surface::foreign`].
     pub unsafe fn fenced(context: &Arc<Context>, address: u64, size: usize, owner: Owner) -> Arc<Self> {
         Self::new(context, address, size, true, false, owner)
     }
@@ -291,9 +300,14 @@ pub fn submit<'a, T, E: From<crate::cuda::Error>>(
     let uses =
         reads.into_iter().map(|surface| (surface, false)).chain(writes.into_iter().map(|surface| (surface, true)));
     uses.clone().try_for_each(|(surface, writing)| surface.acquire(stream, writing))?;
-    let result = work();
+    let result = catch_unwind(AssertUnwindSafe(work));
     // Work that failed may have queued a part of itself.
     let fence = stream.fence();
     let released = uses.map(|(surface, wrote)| surface.release(&fence, wrote)).fold(Ok(()), Result::and);
+    let result = result.unwrap_or_else(|panic| {
+        // Unwinding releases the caller's buffers, and the owner of foreign memory would reuse it at once.
+        cleanup::note(fence.sync().or_else(|_| fence.sync()));
+        resume_unwind(panic)
+    });
     Ok((result?, released.map(|()| fence)?))
 }

@@ -40,7 +40,7 @@ impl Queue {
     /// It holds anything at first. Sizes are rounded up, so that text which changes soon needs no allocation.
     pub fn bitmap(&mut self, row_bytes: usize, rows: usize) -> Result<Bitmap> {
         let pitch = Bitmap::pitch(row_bytes);
-        let surface = self.landing((pitch * rows).next_power_of_two())?;
+        let surface = self.staging_surface((pitch * rows).next_power_of_two())?;
         Ok(Bitmap { surface, plane: Plane { offset: 0, stride: pitch as isize, row_bytes, rows } })
     }
 

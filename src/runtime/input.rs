@@ -49,23 +49,23 @@ impl Queue {
     /// A copy of a frame that has `layout`'s planes, with aligned rows. It stays for as long as the result is kept.
     pub fn duplicate(&mut self, source: &Frame, layout: &Layout) -> Result<Frame> {
         let (layout, size) = layout.for_device();
-        let target = Frame::in_surface(&self.landing(size)?, &layout);
+        let target = Frame::in_surface(&self.staging_surface(size)?, &layout);
         self.copy(source, &target)?;
         Ok(target)
     }
 
     /// The smallest that fits, of those that no frame holds. There are never more than were once in use together.
-    pub(super) fn landing(&mut self, size: usize) -> Result<Arc<Surface>> {
-        let free = || self.landings.iter().enumerate().filter(|(_, surface)| Arc::strong_count(surface) == 1);
+    pub(super) fn staging_surface(&mut self, size: usize) -> Result<Arc<Surface>> {
+        let free = || self.staging_surfaces.iter().enumerate().filter(|(_, surface)| Arc::strong_count(surface) == 1);
         let fitting = free().filter(|(_, surface)| surface.size >= size).min_by_key(|(_, surface)| surface.size);
         if let Some((_, surface)) = fitting {
             return Ok(surface.clone());
         }
         if let Some((outgrown, _)) = free().max_by_key(|(_, surface)| surface.size) {
-            self.landings.swap_remove(outgrown);
+            self.staging_surfaces.swap_remove(outgrown);
         }
         let surface = Surface::device(&self.gpu.context, size)?;
-        self.landings.push(surface.clone());
+        self.staging_surfaces.push(surface.clone());
         Ok(surface)
     }
 }

@@ -18,7 +18,7 @@ impl<'a, T: IntoIterator<Item = &'a Frame, IntoIter: Clone>> Frames<'a> for T {}
 
 /// Belongs to the streaming thread.
 pub struct Queue {
-    // First, so that lent buffers are released before the rest goes.
+    // First, so that foreign buffers are released before the rest goes.
     in_flight: InFlight,
     pub gpu: Arc<Gpu>,
     pub stream: Arc<Stream>,
@@ -28,7 +28,7 @@ pub struct Queue {
     pub(super) registrar: Registrar,
     profiling: Arc<AtomicBool>,
     /// These take the inputs that a kernel cannot read where they are, and bitmaps.
-    pub(super) landings: Vec<Arc<Surface>>,
+    pub(super) staging_surfaces: Vec<Arc<Surface>>,
     /// Made by the first job.
     pub(super) program: Option<Box<Program>>,
 }
@@ -50,7 +50,7 @@ impl Queue {
             stager: Stager::default(),
             registrar: Registrar::default(),
             profiling: profiling.clone(),
-            landings: Vec::new(),
+            staging_surfaces: Vec::new(),
             program: None,
         })
     }
@@ -62,7 +62,7 @@ impl Queue {
     /// Queues `work` after the last write of `reads`, and after every use of `writes`. A frame may be
     /// among both. However many there are, it is one item in flight, and sleeps if too many are.
     ///
-    /// The frames may be dropped at once: the buffers of those that are lent are held until it is done.
+    /// The frames may be dropped at once: the buffers of those that are foreign are held until it is done.
     pub fn submit<'a, T>(
         &mut self,
         reads: impl Frames<'a>,
@@ -91,13 +91,13 @@ impl Queue {
             Ok(result)
         };
         let (reads, writes) = (reads.into_iter(), writes.into_iter());
-        let lent = reads.clone().chain(writes.clone()).filter_map(Frame::loan).cloned().collect();
+        let foreign = reads.clone().chain(writes.clone()).filter_map(Frame::held_buffer).cloned().collect();
         let result = self.gpu.context.enter(|| {
             let result =
                 memory::submit(stream, reads.flat_map(Frame::surfaces), writes.flat_map(Frame::surfaces), timed);
             let noted = match &result {
-                Ok((_, fence)) => self.in_flight.add(fence, copied, lent),
-                Err(_) => self.in_flight.add(&stream.fence(), copied, lent),
+                Ok((_, fence)) => self.in_flight.add(fence, copied, foreign),
+                Err(_) => self.in_flight.add(&stream.fence(), copied, foreign),
             };
             result.and_then(|(result, _)| noted.map(|()| result))
         })?;

@@ -40,7 +40,7 @@ fn each_input_of_one_submit_lands_in_a_place_of_its_own() {
         };
         queue.submit(&inputs, &tiles, gather).unwrap();
         assert_eq!(bytes(&wall), values.flat_map(|value| [value; ROW]).collect::<Vec<u8>>());
-        assert_eq!(queue.landings.len(), 64);
+        assert_eq!(queue.staging_surfaces.len(), 64);
     }
 }
 

@@ -89,7 +89,7 @@ impl History {
 
         let mut frame = negotiated.queue.on_device(&buffer, &part.layout)?;
         let readable = kernels::can_deinterlace(&frame.view(), &Picture { size: part.size, ..*picture });
-        let holds = settings.method.reach() == 0 || (!frame.is_lent() && !memory::is_from_bounded_pool(&buffer));
+        let holds = settings.method.reach() == 0 || (!frame.is_foreign() && !memory::is_from_bounded_pool(&buffer));
         if !holds || !readable {
             frame = negotiated.queue.duplicate(&frame, &part.layout)?;
         }

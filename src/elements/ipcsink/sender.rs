@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gst::glib::translate::from_glib_none;
 use gst::prelude::*;
 
-use crate::interop::ipc::{Export, Mode, Parcel, Server, metas, wire};
+use crate::interop::ipc::{Export, Mode, Server, SharedFrame, metas, wire};
 use crate::memory::{ActivePool, Error, Frame, Gpu, Kind, Observer, Pool, Result};
 use crate::negotiation::caps::Memory;
 use crate::runtime::{Counter, OutputPool, Queue};
@@ -79,8 +79,12 @@ impl Sender {
         };
         // The protocol has no fence: a frame is complete when it is offered.
         queue.finish(&frame)?;
-        let missed =
-            self.server.publish(Parcel { export, caps: input.text.clone(), time, metas: metas::serialize(buffer)? });
+        let missed = self.server.publish(SharedFrame {
+            export,
+            caps: input.text.clone(),
+            time,
+            metas: metas::serialize(buffer)?,
+        });
         queue.stats.add(Counter::Dropped, missed);
         queue.stats.add(Counter::Frames, 1);
         Ok(())

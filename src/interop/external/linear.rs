@@ -13,7 +13,7 @@ use crate::memory::{Error, Gpu, ImportedFrame, Result, Surface, submit};
 use crate::video::refuse;
 
 #[derive(Default)]
-struct Loan {
+struct State {
     out: bool,
     /// Why the last signal could not be queued.
     failure: Option<Error>,
@@ -24,7 +24,7 @@ struct Loan {
 pub struct Linear {
     imported: Arc<ImportedFrame>,
     stream: Arc<Stream>,
-    loan: Mutex<Loan>,
+    state: Mutex<State>,
     returned: Condvar,
 }
 
@@ -37,7 +37,7 @@ impl Linear {
             unsafe { Surface::fenced(&gpu.context, buffer.address() + offset, info.size(), Box::new(buffer)) };
         let imported = Arc::new(ImportedFrame::new(&[surface], Some(info), gpu, Some(Arc::new(Log))));
         let stream = Stream::new(&gpu.context, 0)?;
-        Ok(Arc::new(Linear { imported, stream, loan: Mutex::default(), returned: Condvar::new() }))
+        Ok(Arc::new(Linear { imported, stream, state: Mutex::default(), returned: Condvar::new() }))
     }
 
     /// Queues `work` after all other work on the memory, and before any later.
@@ -46,25 +46,25 @@ impl Linear {
     }
 
     pub fn frame(self: &Arc<Self>, ready: Point, done: Point) -> Result<gst::Buffer> {
-        let mut loan = self.loan.lock();
-        if loan.out {
+        let mut state = self.state.lock();
+        if state.out {
             refuse!("the memory's last frame is still in the pipeline: wait until it is returned");
         }
-        loan.failure.take().map_or(Ok(()), Err)?;
+        state.failure.take().map_or(Ok(()), Err)?;
         self.between_uses(|stream| ready.wait(stream))?;
         let own = self.clone();
-        let buffer = self.imported.lend(move |_| {
+        let buffer = self.imported.read_only_buffer(move |_| {
             let failure = own.between_uses(|stream| done.signal(stream)).err();
-            *own.loan.lock() = Loan { out: false, failure };
+            *own.state.lock() = State { out: false, failure };
             own.returned.notify_all();
         })?;
-        loan.out = true;
+        state.out = true;
         Ok(buffer)
     }
 
     pub fn wait_returned(&self, timeout: Duration) -> Result<bool> {
-        let mut loan = self.loan.lock();
-        self.returned.wait_while_for(&mut loan, |loan| loan.out, timeout);
-        loan.failure.take().map_or(Ok(!loan.out), Err)
+        let mut state = self.state.lock();
+        self.returned.wait_while_for(&mut state, |state| state.out, timeout);
+        state.failure.take().map_or(Ok(!state.out), Err)
     }
 }

@@ -14,7 +14,7 @@ use rustix::io::Errno;
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
 use super::import::Importer;
-use super::socket::{self, Bell, Inbox};
+use super::socket::{self, Inbox, Wakeup};
 use super::wire::{self, Message, Name, Offer};
 use super::{Mode, metas};
 use crate::memory::{Error, Gpu, Observer, Result};
@@ -65,7 +65,7 @@ struct State {
 struct Shared {
     state: Mutex<State>,
     changed: Condvar,
-    stop: Bell,
+    stop: Wakeup,
 }
 
 /// Any thread may use it. Frames that are out stay valid when it is dropped.
@@ -83,7 +83,7 @@ impl Client {
         gpu: Arc<Gpu>,
         observer: Arc<dyn Observer>,
     ) -> std::io::Result<Client> {
-        let shared = Arc::new(Shared { state: Mutex::default(), changed: Condvar::new(), stop: Bell::new()? });
+        let shared = Arc::new(Shared { state: Mutex::default(), changed: Condvar::new(), stop: Wakeup::new()? });
         let reader = Reader { shared: shared.clone(), path, capacity, gpu, observer };
         let thread = std::thread::Builder::new().name("rscuda-ipc-recv".into()).spawn(move || {
             let ended = reader.connect(timeout).and_then(|connection| reader.receive(&connection));
@@ -114,7 +114,7 @@ impl Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
-        self.shared.stop.ring();
+        self.shared.stop.signal();
         let _ = self.thread.take().map(JoinHandle::join);
     }
 }
@@ -215,7 +215,7 @@ impl Reader {
         // that are asking, so the next request goes with it.
         connection.send(&[Message::ReadDone, Message::NeedData]);
         let (connection, name) = (connection.clone(), offer.name);
-        let mut buffer = frame.lend(move |surface| {
+        let mut buffer = frame.read_only_buffer(move |surface| {
             // After a failure, nothing reads the frame any more.
             let _ = surface.sync(true);
             connection.send(&[Message::Release(name)]);

@@ -2,49 +2,46 @@
 //! What a receiver needs to open one of our frames.
 
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, LazyLock};
-
-use gst::glib;
-use parking_lot::Mutex;
 
 use super::Mode;
 use super::wire::{FIRST_LASTING_NUMBER, Name, Placement};
 use crate::cuda::{DeviceMemory, VirtualMemory};
-use crate::memory::{Frame, Result, Surface, allocator};
+use crate::memory::{Frame, Qdata, Result, Surface};
 
 /// Made once for each allocation, so that receivers know it again.
-pub(super) struct Ticket {
+pub(super) struct ExportHandle {
     pub name: Name,
     pub descriptor: Option<Arc<OwnedFd>>,
 }
 
-impl Ticket {
-    fn new(surface: &Surface) -> Result<Option<Ticket>> {
+impl ExportHandle {
+    fn new(surface: &Surface) -> Result<Option<ExportHandle>> {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         if let Some(memory) = surface.backing::<DeviceMemory>() {
-            return Ok(Some(Ticket { name: Name::Handle(memory.ipc_handle(&surface.context)?), descriptor: None }));
+            return Ok(Some(ExportHandle {
+                name: Name::Handle(memory.ipc_handle(&surface.context)?),
+                descriptor: None,
+            }));
         }
         let Some(memory) = surface.backing::<VirtualMemory>() else { return Ok(None) };
         let number = FIRST_LASTING_NUMBER | COUNT.fetch_add(1, Ordering::Relaxed);
-        Ok(Some(Ticket { name: Name::Number(number), descriptor: Some(memory.export()?.into()) }))
+        Ok(Some(ExportHandle { name: Name::Number(number), descriptor: Some(memory.export()?.into()) }))
     }
 
-    fn of(memory: &gst::MemoryRef, surface: &Surface) -> Result<Option<Arc<Ticket>>> {
-        static KEY: LazyLock<glib::Quark> = LazyLock::new(|| glib::Quark::from_str("GstRsCudaIpcTicket"));
-        static ATTACHING: Mutex<()> = Mutex::new(());
-        let _attaching = ATTACHING.lock();
-        // SAFETY: the key only holds a ticket, which the lock sets once.
-        if let Some(ticket) = unsafe { allocator::attached::<Arc<Ticket>>(memory, *KEY) } {
-            return Ok(Some(ticket.clone()));
+    fn of(memory: &gst::MemoryRef, surface: &Surface) -> Result<Option<Arc<ExportHandle>>> {
+        static KEY: Qdata<Arc<ExportHandle>> = Qdata::new();
+        if let Some(handle) = KEY.get(memory) {
+            return Ok(Some(handle.clone()));
         }
-        Ok(Ticket::new(surface)?.map(Arc::new).inspect(|ticket| allocator::attach(memory, *KEY, ticket.clone())))
+        Ok(ExportHandle::new(surface)?.map(|handle| KEY.get_or_insert(memory, handle.into()).clone()))
     }
 }
 
 /// Keeps its frame out of the pool.
 pub struct Export {
-    pub(super) ticket: Arc<Ticket>,
+    pub(super) handle: Arc<ExportHandle>,
     pub(super) placement: Placement,
     _buffer: gst::Buffer,
 }
@@ -70,15 +67,15 @@ fn place(frame: &Frame, surface: &Surface, mode: Mode) -> Option<Placement> {
 impl Export {
     /// The descriptor, number and size of virtual memory.
     pub fn allocation(&self) -> Option<(Arc<OwnedFd>, u32, u32)> {
-        let Name::Number(number) = self.ticket.name else { return None };
-        Some((self.ticket.descriptor.clone()?, number, self.placement.allocated))
+        let Name::Number(number) = self.handle.name else { return None };
+        Some((self.handle.descriptor.clone()?, number, self.placement.allocated))
     }
 
     /// `None` if `frame`, which is in `buffer`, cannot be shared in this mode where it is.
     pub fn new(buffer: &gst::Buffer, frame: &Frame, mode: Mode) -> Result<Option<Export>> {
         let ([surface], 1) = (frame.surfaces(), buffer.n_memory()) else { return Ok(None) };
         let Some(placement) = place(frame, surface, mode) else { return Ok(None) };
-        let ticket = Ticket::of(buffer.peek_memory(0), surface)?;
-        Ok(ticket.map(|ticket| Export { ticket, placement, _buffer: buffer.clone() }))
+        let handle = ExportHandle::of(buffer.peek_memory(0), surface)?;
+        Ok(handle.map(|handle| Export { handle, placement, _buffer: buffer.clone() }))
     }
 }

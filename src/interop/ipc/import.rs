@@ -115,7 +115,7 @@ impl Importer {
             refuse!("the sender's frame takes {size} bytes, but its memory has {extent}");
         }
         // SAFETY: the driver has mapped that many bytes, until `owner` is dropped.
-        let surface = unsafe { Surface::lent(context, address, size, owner) };
+        let surface = unsafe { Surface::foreign(context, address, size, owner) };
         let info = self.shape.info_with(&layout, size)?;
         Ok(Arc::new(ImportedFrame::new(&[surface], Some(info), &self.gpu, Some(self.observer.clone()))))
     }

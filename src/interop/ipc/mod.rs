@@ -19,7 +19,7 @@ use gst::glib;
 pub use client::{Client, Delivery};
 pub use export::Export;
 pub use server::Server;
-pub use subscriber::Parcel;
+pub use subscriber::SharedFrame;
 
 pub const DEFAULT_ADDRESS: &str = "/tmp/gst.cuda.ipc";
 

@@ -13,8 +13,8 @@ use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
-use super::socket::{self, Bell, Listener};
-use super::subscriber::{Parcel, Subscriber};
+use super::socket::{self, Listener, Wakeup};
+use super::subscriber::{SharedFrame, Subscriber};
 use super::{Mode, wire};
 
 const MAX_RECEIVERS: usize = 64;
@@ -28,13 +28,13 @@ struct State {
     /// Only the thread adds and removes them.
     subscribers: Vec<Subscriber>,
     /// What a new receiver starts with.
-    newest: Option<Arc<Parcel>>,
+    newest: Option<Arc<SharedFrame>>,
     deadline: Option<Instant>,
 }
 
 struct Shared {
     state: Mutex<State>,
-    bell: Bell,
+    wakeup: Wakeup,
 }
 
 /// Dropping it ends every receiver's stream.
@@ -52,7 +52,7 @@ impl Server {
         complain: impl Fn(&str) + Send + 'static,
     ) -> io::Result<Server> {
         let listener = Listener::bind(path, permissions)?;
-        let shared = Arc::new(Shared { state: Mutex::default(), bell: Bell::new()? });
+        let shared = Arc::new(Shared { state: Mutex::default(), wakeup: Wakeup::new()? });
         let own = shared.clone();
         let thread = std::thread::Builder::new().name("rscuda-ipc-send".into()).spawn(move || {
             while own.serve(&listener, mode, &complain) {}
@@ -62,16 +62,16 @@ impl Server {
     }
 
     /// Returns how many receivers miss a frame to make room for this one.
-    pub fn publish(&self, parcel: Parcel) -> u64 {
-        let (parcel, mut state, mut missed) = (Arc::new(parcel), self.shared.state.lock(), 0);
+    pub fn publish(&self, frame: SharedFrame) -> u64 {
+        let (frame, mut state, mut missed) = (Arc::new(frame), self.shared.state.lock(), 0);
         for subscriber in &mut state.subscribers {
-            missed += u64::from(subscriber.enqueue(&parcel));
+            missed += u64::from(subscriber.enqueue(&frame));
             subscriber.write(false);
         }
         if state.subscribers.iter().any(Subscriber::has_unsent) {
-            self.shared.bell.ring();
+            self.shared.wakeup.signal();
         }
-        state.newest = Some(parcel);
+        state.newest = Some(frame);
         missed
     }
 }
@@ -79,7 +79,7 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.shared.state.lock().deadline = Some(Instant::now() + LINGER);
-        self.shared.bell.ring();
+        self.shared.wakeup.signal();
         let _ = self.thread.take().map(JoinHandle::join);
     }
 }
@@ -94,7 +94,7 @@ impl Shared {
         let left = state.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         drop(state);
 
-        let own = [&listener.socket, &self.bell.0].map(|descriptor| PollFd::new(descriptor, PollFlags::IN));
+        let own = [&listener.socket, &self.wakeup.0].map(|descriptor| PollFd::new(descriptor, PollFlags::IN));
         let mut watched: Vec<_> =
             sockets.iter().map(|(socket, flags)| PollFd::new(socket, *flags)).chain(own).collect();
         let timeout = left.and_then(|left| Timespec::try_from(left).ok());
@@ -103,7 +103,7 @@ impl Shared {
         }
         let mut ready: Vec<_> = watched.iter().map(|one| !(one.revents() - PollFlags::OUT).is_empty()).collect();
         if ready.pop() == Some(true) {
-            self.bell.silence();
+            self.wakeup.clear();
         }
         ready
     }

@@ -18,7 +18,7 @@ const MAX_WAITING: usize = 4;
 const MAX_HELD: usize = 16;
 
 /// A finished frame, with what travels with it.
-pub struct Parcel {
+pub struct SharedFrame {
     pub export: Export,
     pub caps: Arc<str>,
     pub time: u64,
@@ -33,10 +33,10 @@ pub struct Subscriber {
     outbox: Vec<u8>,
     /// The caps that it knows, from CONFIG on.
     caps: Option<Arc<str>>,
-    waiting: VecDeque<Arc<Parcel>>,
+    waiting: VecDeque<Arc<SharedFrame>>,
     /// Sent, and not yet confirmed.
-    offered: Option<Arc<Parcel>>,
-    held: Vec<Arc<Parcel>>,
+    offered: Option<Arc<SharedFrame>>,
+    held: Vec<Arc<SharedFrame>>,
     asking: bool,
     /// A frame has come since it was last sent anything.
     news: bool,
@@ -44,7 +44,7 @@ pub struct Subscriber {
 }
 
 impl Subscriber {
-    pub fn new(socket: OwnedFd, mode: Mode, newest: Option<Arc<Parcel>>) -> Self {
+    pub fn new(socket: OwnedFd, mode: Mode, newest: Option<Arc<SharedFrame>>) -> Self {
         Subscriber {
             socket: Arc::new(socket),
             mode,
@@ -61,9 +61,9 @@ impl Subscriber {
     }
 
     /// Returns whether it now misses an older frame.
-    pub fn enqueue(&mut self, parcel: &Arc<Parcel>) -> bool {
+    pub fn enqueue(&mut self, frame: &Arc<SharedFrame>) -> bool {
         self.news = true;
-        self.waiting.push_back(parcel.clone());
+        self.waiting.push_back(frame.clone());
         self.waiting.len() > MAX_WAITING && self.waiting.pop_front().is_some()
     }
 
@@ -85,7 +85,7 @@ impl Subscriber {
                 Message::ReadDone if self.offered.is_some() && !self.has_unsent() => {
                     self.held.extend(self.offered.take())
                 }
-                Message::Release(name) => match self.held.iter().position(|parcel| parcel.export.ticket.name == name) {
+                Message::Release(name) => match self.held.iter().position(|frame| frame.export.handle.name == name) {
                     Some(index) => drop(self.held.remove(index)),
                     None => refuse!("it released a frame that is not among the {} that it holds", self.held.len()),
                 },
@@ -113,14 +113,14 @@ impl Subscriber {
             // that costs no frame, after which it releases what it can and asks again.
             (Some(caps), _) if full => self.news.then(|| config(caps)),
             _ => {
-                let parcel = self.offered.insert(self.waiting.pop_front()?);
-                let changed = self.caps.replace(parcel.caps.clone()).as_ref() != Some(&parcel.caps);
+                let frame = self.offered.insert(self.waiting.pop_front()?);
+                let changed = self.caps.replace(frame.caps.clone()).as_ref() != Some(&frame.caps);
                 Some(Message::HaveData(Offer {
-                    time: parcel.time,
-                    placement: parcel.export.placement,
-                    name: parcel.export.ticket.name,
-                    caps: changed.then(|| parcel.caps.to_string()),
-                    metas: parcel.metas.clone(),
+                    time: frame.time,
+                    placement: frame.export.placement,
+                    name: frame.export.handle.name,
+                    caps: changed.then(|| frame.caps.to_string()),
+                    metas: frame.metas.clone(),
                 }))
             }
         }
@@ -136,7 +136,7 @@ impl Subscriber {
             // The last byte carries the descriptor, by itself: nvcodec reads the others with a call
             // that would discard it.
             let offered = self.offered.as_ref().filter(|_| !self.ended);
-            let sent = match offered.and_then(|parcel| parcel.export.ticket.descriptor.as_ref()) {
+            let sent = match offered.and_then(|frame| frame.export.handle.descriptor.as_ref()) {
                 Some(descriptor) if self.outbox.len() == 1 => {
                     socket::send(&self.socket, &self.outbox, Some(descriptor.as_fd()))
                 }

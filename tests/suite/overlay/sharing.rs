@@ -18,7 +18,7 @@ fn a_frame_that_others_can_see_is_copied() {
         (overlay("conceal=fill draw-regions=false", &host), Frame::noise(&caps::info(&host), &mut rng));
     let mut exact = drawing(&frame);
     exact.over([2, 1, 50, 5], |_, _| [0.0, 0.0, 0.0, 1.0]);
-    for way in ["the buffer is shared", "its memory is shared", "read-only", "lent", "on the host"] {
+    for way in ["the buffer is shared", "its memory is shared", "read-only", "foreign", "on the host"] {
         let own = if way == "on the host" { frame.to_buffer() } else { frame.to_device_buffer() };
         let address = mapped(own.peek_memory(0), gst::ffi::GST_MAP_READ | MAP_CUDA, |address| address).unwrap();
         if way == "read-only" {
@@ -29,12 +29,12 @@ fn a_frame_that_others_can_see_is_copied() {
         let memory = own.memory(0).unwrap();
         let (mut buffer, kept) = match way {
             "its memory is shared" => (own.copy(), Some(own)),
-            "lent" => {
+            "foreign" => {
                 let (context, planes) = (Context::primary(0).unwrap(), [(address, 512)]);
                 // SAFETY: `memory` keeps the frame, and nothing writes it unless the test fails.
-                let lent =
+                let foreign =
                     unsafe { context.wrap(&caps::on_device(&host), &planes, std::ptr::null_mut(), memory.clone()) };
-                (lent.unwrap(), Some(own))
+                (foreign.unwrap(), Some(own))
             }
             _ => (own, None),
         };
