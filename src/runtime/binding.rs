@@ -2,7 +2,7 @@
 //! The common properties, and the context that an element holds from READY on.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use gst::glib;
 use gst::prelude::*;
@@ -17,27 +17,27 @@ use crate::memory::{Gpu, Kind, Observer, Pool, Result};
 use crate::negotiation::allocation;
 use crate::negotiation::context::{self, Search};
 
+/// What is read when the element starts.
+pub struct DeviceSettings {
+    /// -1 leaves the choice to the neighbours.
+    pub device_id: i32,
+    pub priority: i32,
+}
+
+impl Default for DeviceSettings {
+    fn default() -> Self {
+        DeviceSettings { device_id: -1, priority: 0 }
+    }
+}
+
 /// Any thread may use it.
+#[derive(Default)]
 pub struct DeviceBinding {
-    device_id: AtomicI32,
-    priority: AtomicI32,
-    profiling: Arc<AtomicBool>,
+    pub settings: Mutex<DeviceSettings>,
+    pub profiling: Arc<AtomicBool>,
     gpu: Mutex<Option<Arc<Gpu>>>,
     pub flush: Arc<FlushSignal>,
     pub stats: Arc<Stats>,
-}
-
-impl Default for DeviceBinding {
-    fn default() -> Self {
-        DeviceBinding {
-            device_id: AtomicI32::new(-1),
-            priority: AtomicI32::new(0),
-            profiling: Arc::default(),
-            gpu: Mutex::default(),
-            flush: Arc::default(),
-            stats: Arc::default(),
-        }
-    }
 }
 
 impl DeviceBinding {
@@ -72,21 +72,23 @@ impl DeviceBinding {
 
     pub fn set_property(&self, value: &glib::Value, spec: &glib::ParamSpec) {
         match spec.name() {
-            "cuda-device-id" => self.device_id.store(value.get().unwrap_or(-1), Ordering::Relaxed),
-            "stream-priority" => self.priority.store(value.get().unwrap_or(0), Ordering::Relaxed),
+            "cuda-device-id" => self.settings.lock().device_id = value.get().unwrap_or(-1),
+            "stream-priority" => self.settings.lock().priority = value.get().unwrap_or(0),
             _ => self.profiling.store(value.get().unwrap_or(false), Ordering::Relaxed),
         }
     }
 
     pub fn property(&self, spec: &glib::ParamSpec) -> glib::Value {
         match spec.name() {
-            "cuda-device-id" => self.device_id.load(Ordering::Relaxed).into(),
-            "stream-priority" => self.priority.load(Ordering::Relaxed).into(),
+            "cuda-device-id" => self.settings.lock().device_id.into(),
+            "stream-priority" => self.settings.lock().priority.into(),
             "profiling" => self.profiling.load(Ordering::Relaxed).into(),
-            _ => {
-                self.stats.read(self.gpu().and_then(|gpu| gpu.context.scratch_usage().ok()).unwrap_or_default()).into()
-            }
+            _ => self.read_stats().into(),
         }
+    }
+
+    pub fn read_stats(&self) -> gst::Structure {
+        self.stats.read(self.gpu().and_then(|gpu| gpu.context.scratch_usage().ok()).unwrap_or_default())
     }
 
     fn gpu(&self) -> Option<Arc<Gpu>> {
@@ -94,7 +96,7 @@ impl DeviceBinding {
     }
 
     fn search<'a>(&self, element: &'a gst::Element) -> Search<'a> {
-        Search { element, device: self.device_id.load(Ordering::Relaxed).try_into().ok() }
+        Search { element, device: self.settings.lock().device_id.try_into().ok() }
     }
 
     /// Gives failures somewhere to go.
@@ -151,7 +153,7 @@ impl DeviceBinding {
         begin: impl FnOnce(Queue) -> Result<T>,
     ) -> std::result::Result<T, gst::ErrorMessage> {
         self.stats.reset();
-        let priority = self.priority.load(Ordering::Relaxed);
+        let priority = self.settings.lock().priority;
         let queue =
             self.open(element).and_then(|gpu| Queue::new(gpu, priority, &self.flush, &self.stats, &self.profiling));
         queue.and_then(begin).map_err(|error| {

@@ -15,7 +15,7 @@ mod stats;
 mod tests;
 mod user_kernel;
 
-pub use binding::DeviceBinding;
+pub use binding::{DeviceBinding, DeviceSettings};
 pub use bitmap::Bitmap;
 pub use output::OutputPool;
 pub use overlays::Overlays;

@@ -3,9 +3,11 @@
 //! side, and [`aggregator`] for those with many inputs.
 
 pub mod aggregator;
+pub mod device;
 pub mod handoff;
 pub mod numbers;
 pub mod options;
+pub mod property;
 pub mod transform;
 
 pub use transform::{Negotiated, PadFormat, Transform, TransformImpl};

@@ -20,7 +20,8 @@ use super::settings::{Layout, MAX_PADS, PadSettings, Settings};
 use super::stream::Stream;
 use crate::elements::base::aggregator::{self, DeviceAggregator};
 use crate::elements::base::handoff::Handoff;
-use crate::elements::base::{metadata, pad_templates, properties};
+use crate::elements::base::property::{self, Properties};
+use crate::elements::base::{device, metadata, pad_templates};
 use crate::memory;
 use crate::negotiation::allocation::DownstreamAllocation;
 use crate::negotiation::{caps, metas};
@@ -46,6 +47,19 @@ pub struct Compositor {
 }
 
 impl Compositor {
+    fn change(&self, change: &dyn Fn(&mut Settings)) {
+        let mut settings = self.settings.lock();
+        let before = *settings;
+        change(&mut settings);
+        let after = *settings;
+        drop(settings);
+        self.obj().set_ignore_inactive_pads(after.ignore_inactive_pads);
+        if after.layout != before.layout {
+            *self.grid_size.lock() = None;
+            self.obj().src_pad().mark_reconfigure();
+        }
+    }
+
     fn with_canvas<T>(&self, work: impl FnOnce(&mut Canvas) -> memory::Result<T>) -> memory::Result<T> {
         self.device.stats.watching(|| work(self.canvas.lock().as_mut().ok_or(gst::FlowError::Flushing)?))
     }
@@ -146,33 +160,18 @@ impl ObjectSubclass for Compositor {
     type Interfaces = (gst::ChildProxy,);
 }
 
+static PROPERTIES: Properties<Compositor> = Properties::new(|| {
+    let own = Settings::table().changed_by(|own: &Compositor| &own.settings, Compositor::change);
+    own.into_iter().chain(device::properties(|own: &Compositor| &own.device)).collect()
+});
+
 impl ObjectImpl for Compositor {
     fn constructed(&self) {
         self.parent_constructed();
         self.follow_flushes();
     }
 
-    properties!(Settings::properties().chain(DeviceBinding::properties()));
-
-    fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
-        let mut settings = self.settings.lock();
-        let before = *settings;
-        if settings.set(spec, value).is_none() {
-            return self.device.set_property(value, spec);
-        }
-        let after = *settings;
-        drop(settings);
-        self.obj().set_ignore_inactive_pads(after.ignore_inactive_pads);
-        if after.layout != before.layout {
-            *self.grid_size.lock() = None;
-            self.obj().src_pad().mark_reconfigure();
-        }
-    }
-
-    fn property(&self, _: usize, spec: &glib::ParamSpec) -> glib::Value {
-        let own = self.settings.lock().get(spec);
-        own.unwrap_or_else(|| self.device.property(spec))
-    }
+    property::methods!(PROPERTIES);
 }
 
 impl GstObjectImpl for Compositor {}

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::settings::PadSettings;
 use super::stream::Stream;
 use crate::elements::base::handoff::Unseen;
-use crate::elements::base::properties;
+use crate::elements::base::property::{self, Properties};
 use crate::runtime::Overlays;
 use crate::video::job::geometry::Placement;
 
@@ -63,16 +63,12 @@ impl ObjectSubclass for CompositorPad {
     }
 }
 
+static PROPERTIES: Properties<CompositorPad> = Properties::new(|| {
+    PadSettings::table().inside(|state: &mut State| &mut state.settings).locked(|pad: &CompositorPad| &pad.state)
+});
+
 impl ObjectImpl for CompositorPad {
-    properties!(PadSettings::properties());
-
-    fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
-        self.state.lock().settings.set(spec, value);
-    }
-
-    fn property(&self, _: usize, spec: &glib::ParamSpec) -> glib::Value {
-        self.state.lock().settings.get(spec).unwrap_or_else(|| spec.default_value().clone())
-    }
+    property::methods!(PROPERTIES);
 }
 
 impl GstObjectImpl for CompositorPad {}

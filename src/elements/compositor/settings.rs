@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MPL-2.0
 //! The properties of the element and of its pads. Enums have the numbers of `compositor`'s, which launch lines use too.
 
-use gst::glib::{self, ParamSpec, ParamSpecBoolean, ParamSpecDouble, ParamSpecEnum, ParamSpecInt, ParamSpecUInt};
-use gst::prelude::*;
+use gst::glib;
 
 use crate::elements::base::options;
+use crate::elements::base::property::{Table, table};
 use crate::video::job::filter::Filter;
 use crate::video::job::geometry::Margins;
 
@@ -82,103 +82,35 @@ impl Default for PadSettings {
     }
 }
 
-macro_rules! property {
-    ($builder:expr, $nick:expr, $blurb:expr) => {
-        $builder.nick($nick).blurb($blurb).mutable_playing().controllable().build()
-    };
-}
-
-/// `set` and `get`, which give `None` for a property that is not listed.
-macro_rules! accessors {
-    ($($name:literal => $($field:ident).+ $([$index:literal])?,)*) => {
-        pub fn set(&mut self, spec: &ParamSpec, value: &glib::Value) -> Option<()> {
-            match spec.name() {
-                $($name => self.$($field).+$([$index])? = value.get().ok()?,)*
-                _ => return None,
-            }
-            Some(())
-        }
-
-        pub fn get(&self, spec: &ParamSpec) -> Option<glib::Value> {
-            match spec.name() {
-                $($name => Some(self.$($field).+$([$index])?.to_value()),)*
-                _ => None,
-            }
-        }
-    };
-}
-
 impl Settings {
-    pub fn properties() -> impl Iterator<Item = ParamSpec> {
-        let own = [
-            property!(
-                ParamSpecEnum::builder::<Background>("background"),
-                "Background",
-                "What shows where no input does"
-            ),
-            property!(ParamSpecEnum::builder::<Layout>("layout"), "Layout", "How the inputs are placed"),
-            property!(
-                ParamSpecUInt::builder("columns").maximum(MAX_PADS),
-                "Columns",
-                "Of the grid. 0 takes as many as make the pictures largest"
-            ),
-            ParamSpecBoolean::builder("ignore-inactive-pads")
-                .nick("Ignore inactive pads")
-                .blurb("In a live pipeline, do not wait for a pad that has never had a frame")
-                .mutable_playing()
-                .build(),
-        ];
-        own.into_iter().chain(options::scaling().into_iter().filter(|spec| Settings::default().get(spec).is_some()))
-    }
-
-    accessors! {
-        "background" => background,
-        "layout" => layout,
-        "columns" => columns,
-        "ignore-inactive-pads" => ignore_inactive_pads,
-        "method" => filter.method,
-        "antialias" => filter.antialias,
+    pub fn table() -> Table<Self> {
+        let own = table!(Settings {
+            "background" => background, "Background", "What shows where no input does", controllable();
+            "layout" => layout, "Layout", "How the inputs are placed", controllable();
+            "columns" => columns, "Columns", "Of the grid. 0 takes as many as make the pictures largest",
+                range(0, MAX_PADS), controllable();
+            "ignore-inactive-pads" => ignore_inactive_pads, "Ignore inactive pads",
+                "In a live pipeline, do not wait for a pad that has never had a frame";
+        });
+        own.and(options::filter().inside(|settings: &mut Self| &mut settings.filter))
     }
 }
 
 impl PadSettings {
-    pub fn properties() -> impl Iterator<Item = ParamSpec> {
-        let int = |name, nick, blurb| property!(ParamSpecInt::builder(name), nick, blurb);
-        let own = [
-            int("xpos", "X position", "The left edge of the picture's rectangle, which may be off the canvas"),
-            int("ypos", "Y position", "The top edge of the picture's rectangle, which may be off the canvas"),
-            int("width", "Width", "Of the picture's rectangle. 0 or -1 is the input's, once cropped"),
-            int("height", "Height", "Of the picture's rectangle. 0 or -1 is the input's, once cropped"),
-            property!(
-                ParamSpecDouble::builder("alpha").minimum(0.0).maximum(1.0).default_value(1.0),
-                "Alpha",
-                "Multiplies the picture's own"
-            ),
-            property!(
-                ParamSpecEnum::builder::<Operator>("operator"),
-                "Operator",
-                "How the picture goes over those under it"
-            ),
-            property!(
-                ParamSpecEnum::builder::<SizingPolicy>("sizing-policy"),
-                "Sizing policy",
-                "How the picture fills its rectangle"
-            ),
-        ];
-        own.into_iter().chain(options::cropping())
-    }
-
-    accessors! {
-        "xpos" => position[0],
-        "ypos" => position[1],
-        "width" => size[0],
-        "height" => size[1],
-        "alpha" => alpha,
-        "operator" => operator,
-        "sizing-policy" => sizing,
-        "crop-left" => margins.left,
-        "crop-right" => margins.right,
-        "crop-top" => margins.top,
-        "crop-bottom" => margins.bottom,
+    pub fn table() -> Table<Self> {
+        let own = table!(PadSettings {
+            "xpos" => position[0], "X position",
+                "The left edge of the picture's rectangle, which may be off the canvas", controllable();
+            "ypos" => position[1], "Y position",
+                "The top edge of the picture's rectangle, which may be off the canvas", controllable();
+            "width" => size[0], "Width",
+                "Of the picture's rectangle. 0 or -1 is the input's, once cropped", controllable();
+            "height" => size[1], "Height",
+                "Of the picture's rectangle. 0 or -1 is the input's, once cropped", controllable();
+            "alpha" => alpha, "Alpha", "Multiplies the picture's own", range(0.0, 1.0), controllable();
+            "operator" => operator, "Operator", "How the picture goes over those under it", controllable();
+            "sizing-policy" => sizing, "Sizing policy", "How the picture fills its rectangle", controllable();
+        });
+        own.and(options::cropping().inside(|settings: &mut Self| &mut settings.margins))
     }
 }

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use super::interlace;
 use super::lut::LutFile;
+use crate::elements::base::property::{Declaration, Property, Table};
 use crate::elements::base::{Negotiated, PadFormat, Transform, TransformImpl, options, pad_templates, transform};
 use crate::kernels;
 use crate::memory::{self, Kind, Observer};
@@ -76,22 +77,28 @@ impl Converter {
         }
     }
 
-    pub fn set_option(&self, spec: &glib::ParamSpec, value: &glib::Value) {
-        match spec.name() {
+    /// Those of `cudascale`, with `more` of the options.
+    pub fn declare(more: Table<Options>) -> Vec<Property<Converter>> {
+        let options = options::scaling().and(options::cropping().inside(|options: &mut Options| &mut options.margins));
+        let table = options.and(more).inside(|settings: &mut Settings| &mut settings.options);
+        let mut properties = table.changed_by(|own: &Converter| &own.settings, |own, change| own.change(change));
+        let blurb =
+            "Multiplies the signal. 64.0616 brings 10 bits in a 16-bit word up to full scale, and 16.0037 brings 12";
+        properties.push(Property::new(
+            Declaration::new("gain", "Gain", blurb).range(0.0, 65535.0).controllable(),
+            1.0,
+            |own: &Converter| own.grade.lock().gain.unwrap_or(1.0),
             // From now on it is data, even while it is 1.
-            "gain" => self.grade.lock().gain = value.get().ok(),
-            "lut" => self.lut.set(self.obj().upcast_ref(), value.get().unwrap_or_default(), &self.grade),
-            _ => self.change(|settings| options::set(&mut settings.options, spec, value)),
-        }
-    }
-
-    /// `None` for a property that only one of the elements has.
-    pub fn option(&self, spec: &glib::ParamSpec) -> Option<glib::Value> {
-        match spec.name() {
-            "gain" => Some(self.grade.lock().gain.unwrap_or(1.0).into()),
-            "lut" => Some(self.lut.path().into()),
-            _ => options::get(&self.settings.lock().options, spec),
-        }
+            |own, gain| own.grade.lock().gain = Some(gain),
+        ));
+        let blurb = "The path of a .cube file, which takes the place of the automatic tone and gamut mapping";
+        properties.push(Property::new(
+            Declaration::new("lut", "LUT", blurb),
+            None,
+            |own: &Converter| own.lut.path(),
+            |own, path| own.lut.set(own.obj().upcast_ref(), path, &own.grade),
+        ));
+        properties
     }
 
     fn options(&self) -> Options {

@@ -10,8 +10,24 @@ use gst_video::VideoOrientationMethod;
 
 use super::Converter;
 use super::direction::VideoDirection;
-use crate::elements::base::{metadata, options, properties, transform};
+use super::imp;
+use crate::elements::base::property::{self, Properties, Property, Table};
+use crate::elements::base::{metadata, options, transform};
 use crate::log::CAT;
+
+static PROPERTIES: Properties<imp::Converter> = Properties::new(|| {
+    let direction = Property::with_spec(
+        glib::ParamSpecOverride::for_interface::<VideoDirection>("video-direction"),
+        |own: &imp::Converter| own.settings.lock().direction.unwrap_or(VideoOrientationMethod::Identity),
+        |own, direction| match direction {
+            VideoOrientationMethod::Custom => gst::warning!(CAT, imp = own, "Ignoring the custom direction"),
+            _ => own.change(|settings| settings.direction = Some(direction)),
+        },
+    );
+    imp::Converter::declare(options::colour()).into_iter().chain([direction]).collect()
+});
+
+static SCALE_PROPERTIES: Properties<imp::Converter> = Properties::new(|| imp::Converter::declare(Table(Vec::new())));
 
 #[derive(Default)]
 pub struct Convert;
@@ -30,27 +46,7 @@ impl ObjectImpl for Convert {
         self.obj().upcast_ref::<Converter>().imp().recolours.store(true, Ordering::Relaxed);
     }
 
-    properties!({
-        let direction = glib::ParamSpecOverride::for_interface::<VideoDirection>("video-direction");
-        [options::scaling(), options::cropping(), options::colour(), options::grading(), vec![direction]].concat()
-    });
-
-    fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
-        let object = self.obj();
-        let converter = object.upcast_ref::<Converter>().imp();
-        match value.get() {
-            Ok(VideoOrientationMethod::Custom) => gst::warning!(CAT, imp = self, "Ignoring the custom direction"),
-            Ok(direction) => converter.change(|settings| settings.direction = Some(direction)),
-            Err(_) => converter.set_option(spec, value),
-        }
-    }
-
-    fn property(&self, _: usize, spec: &glib::ParamSpec) -> glib::Value {
-        let object = self.obj();
-        let converter = object.upcast_ref::<Converter>().imp();
-        let direction = || converter.settings.lock().direction.unwrap_or(VideoOrientationMethod::Identity).into();
-        converter.option(spec).unwrap_or_else(direction)
-    }
+    property::methods!(PROPERTIES);
 }
 
 impl GstObjectImpl for Convert {}
@@ -78,15 +74,7 @@ impl ObjectSubclass for Scale {
 }
 
 impl ObjectImpl for Scale {
-    properties!([options::scaling(), options::cropping(), options::grading()].concat());
-
-    fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
-        self.obj().upcast_ref::<Converter>().imp().set_option(spec, value);
-    }
-
-    fn property(&self, _: usize, spec: &glib::ParamSpec) -> glib::Value {
-        self.obj().upcast_ref::<Converter>().imp().option(spec).unwrap_or(spec.default_value().clone())
-    }
+    property::methods!(SCALE_PROPERTIES);
 }
 
 impl GstObjectImpl for Scale {}

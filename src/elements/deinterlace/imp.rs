@@ -11,9 +11,8 @@ use parking_lot::Mutex;
 
 use super::history::{FIELD_FLAGS, History};
 use super::settings::Settings;
-use crate::elements::base::{
-    Negotiated, PadFormat, Transform, TransformImpl, metadata, pad_templates, properties, transform,
-};
+use crate::elements::base::property::{self, Properties};
+use crate::elements::base::{Negotiated, PadFormat, Transform, TransformImpl, metadata, pad_templates, transform};
 use crate::memory::{self, Kind};
 use crate::negotiation::caps;
 use crate::video::job::deinterlace::FEWEST_ROWS;
@@ -96,16 +95,11 @@ impl ObjectSubclass for Deinterlace {
     type ParentType = Transform;
 }
 
+static PROPERTIES: Properties<Deinterlace> =
+    Properties::new(|| Settings::table().locked(|own: &Deinterlace| &own.wanted));
+
 impl ObjectImpl for Deinterlace {
-    properties!(Settings::properties());
-
-    fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
-        self.wanted.lock().set(spec, value);
-    }
-
-    fn property(&self, _: usize, spec: &glib::ParamSpec) -> glib::Value {
-        self.wanted.lock().get(spec)
-    }
+    property::methods!(PROPERTIES);
 }
 
 impl GstObjectImpl for Deinterlace {}

@@ -2,11 +2,12 @@
 //! The properties, and what they make of a stream's caps and of a buffer's flags.
 
 use arrayvec::ArrayVec;
-use gst::glib::{self, ParamSpec, ParamSpecEnum};
+use gst::glib;
 use gst::prelude::*;
 use gst_video::prelude::*;
 use gst_video::{VideoBufferFlags as Flags, VideoFieldOrder, VideoInfo, VideoInterlaceMode};
 
+use crate::elements::base::property::{Table, table};
 use crate::video::job::deinterlace::Method;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, glib::Enum)]
@@ -74,44 +75,13 @@ fn scaled(rate: &glib::SendValue, factor: [i64; 2]) -> glib::SendValue {
 }
 
 impl Settings {
-    pub fn properties() -> Vec<ParamSpec> {
-        fn choice<
-            T: Default
-                + HasParamSpec<ParamSpec = ParamSpecEnum>
-                + StaticType
-                + glib::translate::FromGlib<i32>
-                + glib::translate::IntoGlib<GlibType = i32>,
-        >(
-            name: &str,
-            nick: &str,
-            blurb: &str,
-        ) -> ParamSpec {
-            ParamSpecEnum::builder::<T>(name).nick(nick).blurb(blurb).mutable_playing().build()
-        }
-        vec![
-            choice::<Method>("method", "Method", "How the missing rows are made"),
-            choice::<Fields>("fields", "Fields", "The fields that become frames"),
-            choice::<FieldOrder>("field-order", "Field order", "Which of a frame's fields is the earlier"),
-            choice::<Mode>("mode", "Mode", "Which frames are interlaced"),
-        ]
-    }
-
-    pub fn set(&mut self, spec: &ParamSpec, value: &glib::Value) {
-        match spec.name() {
-            "method" => self.method = value.get().unwrap_or_default(),
-            "fields" => self.fields = value.get().unwrap_or_default(),
-            "field-order" => self.order = value.get().unwrap_or_default(),
-            _ => self.mode = value.get().unwrap_or_default(),
-        }
-    }
-
-    pub fn get(&self, spec: &ParamSpec) -> glib::Value {
-        match spec.name() {
-            "method" => self.method.into(),
-            "fields" => self.fields.into(),
-            "field-order" => self.order.into(),
-            _ => self.mode.into(),
-        }
+    pub fn table() -> Table<Self> {
+        table!(Settings {
+            "method" => method, "Method", "How the missing rows are made";
+            "fields" => fields, "Fields", "The fields that become frames";
+            "field-order" => order, "Field order", "Which of a frame's fields is the earlier";
+            "mode" => mode, "Mode", "Which frames are interlaced";
+        })
     }
 
     pub fn deinterlaces(&self, input: VideoInterlaceMode) -> bool {

@@ -2,15 +2,13 @@
 
 use std::path::PathBuf;
 
-use gst::glib::{self, ParamSpecBoolean, ParamSpecString};
-use gst::prelude::*;
+use gst::glib;
 use gst::subclass::prelude::*;
 use gst_base::subclass::prelude::*;
 use parking_lot::Mutex;
 
-use crate::elements::base::{
-    Negotiated, PadFormat, Transform, TransformImpl, metadata, numbers, pad_templates, properties, transform,
-};
+use crate::elements::base::property::{self, Properties, table};
+use crate::elements::base::{Negotiated, PadFormat, Transform, TransformImpl, metadata, pad_templates, transform};
 use crate::memory::{self, Frame, Kind};
 use crate::negotiation::caps::{self, Memory};
 use crate::runtime::{MAX_PARAMETERS, Queue, UserKernel};
@@ -64,46 +62,22 @@ impl ObjectSubclass for Kernel {
     type ParentType = Transform;
 }
 
+static PROPERTIES: Properties<Kernel> = Properties::new(|| {
+    let code = table!(Settings {
+        "location" => location, "Location", "A PTX, cubin or fatbin file. It is code, and is trusted as such";
+        "function" => function, "Function",
+            "The kernel's name. Unless it is set, that is the file's name without its extension";
+    });
+    let launch = table!(Settings {
+        "parameters" => parameters, "Parameters", "Up to 63 numbers, which the kernel gets as floats";
+        "in-place" => in_place, "In place",
+            "The kernel's input and output are one frame. Turn this off if it reads neighbouring pixels";
+    });
+    code.then(|settings| settings.stale = true).and(launch).locked(|own: &Kernel| &own.settings)
+});
+
 impl ObjectImpl for Kernel {
-    properties!([
-        ParamSpecString::builder("location")
-            .nick("Location")
-            .blurb("A PTX, cubin or fatbin file. It is code, and is trusted as such")
-            .mutable_playing()
-            .build(),
-        ParamSpecString::builder("function")
-            .nick("Function")
-            .blurb("The kernel's name. Unless it is set, that is the file's name without its extension")
-            .mutable_playing()
-            .build(),
-        numbers::property("parameters", "Parameters", "Up to 63 numbers, which the kernel gets as floats"),
-        ParamSpecBoolean::builder("in-place")
-            .nick("In place")
-            .blurb("The kernel's input and output are one frame. Turn this off if it reads neighbouring pixels")
-            .default_value(true)
-            .mutable_playing()
-            .build(),
-    ]);
-
-    fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
-        let mut settings = self.settings.lock();
-        match spec.name() {
-            "location" => (settings.location, settings.stale) = (value.get().unwrap_or(None), true),
-            "function" => (settings.function, settings.stale) = (value.get().unwrap_or(None), true),
-            "parameters" => settings.parameters = numbers::read(value),
-            _ => settings.in_place = value.get().unwrap_or(true),
-        }
-    }
-
-    fn property(&self, _: usize, spec: &glib::ParamSpec) -> glib::Value {
-        let settings = self.settings.lock();
-        match spec.name() {
-            "location" => settings.location.to_value(),
-            "function" => settings.function.to_value(),
-            "parameters" => numbers::value(&settings.parameters),
-            _ => settings.in_place.into(),
-        }
-    }
+    property::methods!(PROPERTIES);
 }
 
 impl GstObjectImpl for Kernel {}

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use gst::glib::{self, ParamSpec, ParamSpecBoolean, ParamSpecEnum, ParamSpecUInt64};
+use gst::glib;
 use gst::prelude::*;
 use gst::subclass::prelude::*;
 use gst_base::AggregatorPad;
@@ -17,7 +17,8 @@ use super::latency::Latency;
 use super::settings::{Controls, Settings};
 use super::timing;
 use crate::elements::base::aggregator::{self, DeviceAggregator};
-use crate::elements::base::{metadata, options, pad_templates, properties};
+use crate::elements::base::property::{self, Declaration, Properties, Property};
+use crate::elements::base::{device, metadata, pad_templates};
 use crate::log::CAT;
 use crate::memory::{self, Observer};
 use crate::negotiation::caps::{self, Memory};
@@ -35,29 +36,29 @@ pub struct Tensor {
     batcher: Mutex<Option<Batcher>>,
 }
 
-fn own_properties() -> Vec<ParamSpec> {
-    vec![
-        ParamSpecBoolean::builder("keep-frames")
-            .nick("Keep frames")
-            .blurb("Keep each slot's source frame with the batch. One from a pool of fixed size is copied")
-            .mutable_playing()
-            .build(),
-        ParamSpecUInt64::builder("batch-timeout")
-            .nick("Batch timeout")
-            .blurb(
-                "The nanoseconds that a live frame may wait for the rest of its batch. -1 goes by the sources' latency",
-            )
-            .default_value(u64::MAX)
-            .mutable_playing()
-            .controllable()
-            .build(),
-        ParamSpecEnum::builder_with_default("video-direction", VideoOrientationMethod::Identity)
-            .nick("Video direction")
-            .blurb("How to turn or flip the frames. auto follows each stream's orientation tag")
-            .mutable_playing()
-            .build(),
-    ]
-}
+static PROPERTIES: Properties<Tensor> = Properties::new(|| {
+    let mut properties = Settings::table().locked(|own: &Tensor| &own.settings);
+    properties.extend(Controls::table().locked(|own: &Tensor| &own.controls));
+    let blurb = "The nanoseconds that a live frame may wait for the rest of its batch. -1 goes by the sources' latency";
+    properties.push(Property::new(
+        Declaration::new("batch-timeout", "Batch timeout", blurb).controllable(),
+        None,
+        |own: &Tensor| own.latency.lock().timeout,
+        Tensor::set_timeout,
+    ));
+    let blurb = "How to turn or flip the frames. auto follows each stream's orientation tag";
+    properties.push(Property::new(
+        Declaration::new("video-direction", "Video direction", blurb),
+        VideoOrientationMethod::Identity,
+        |own: &Tensor| own.controls.lock().direction,
+        |own, direction| match direction {
+            VideoOrientationMethod::Custom => gst::warning!(CAT, imp = own, "custom is no direction"),
+            _ => own.controls.lock().direction = direction,
+        },
+    ));
+    properties.extend(device::properties(|own: &Tensor| &own.device));
+    properties
+});
 
 impl Tensor {
     fn with_batcher<T>(&self, work: impl FnOnce(&mut Batcher) -> memory::Result<T>) -> memory::Result<T> {
@@ -108,36 +109,7 @@ impl ObjectImpl for Tensor {
         self.obj().connect_pad_removed(|element, _| element.imp().pads_changed.store(true, Ordering::Release));
     }
 
-    properties!([Settings::properties(), own_properties(), options::scaling(), DeviceBinding::properties()].concat());
-
-    fn set_property(&self, _: usize, value: &glib::Value, spec: &ParamSpec) {
-        match spec.name() {
-            "keep-frames" => self.controls.lock().keep_frames = value.get().unwrap_or_default(),
-            "batch-timeout" => self.set_timeout(value.get().unwrap_or_default()),
-            "video-direction" => match value.get() {
-                Ok(VideoOrientationMethod::Custom) | Err(_) => gst::warning!(CAT, imp = self, "custom is no direction"),
-                Ok(direction) => self.controls.lock().direction = direction,
-            },
-            _ if options::get(&Default::default(), spec).is_some() => {
-                options::set(&mut self.controls.lock().options, spec, value)
-            }
-            _ if self.settings.lock().set(spec, value) => (),
-            _ => self.device.set_property(value, spec),
-        }
-    }
-
-    fn property(&self, _: usize, spec: &ParamSpec) -> glib::Value {
-        let controls = *self.controls.lock();
-        match spec.name() {
-            "keep-frames" => controls.keep_frames.into(),
-            "batch-timeout" => self.latency.lock().timeout.to_value(),
-            "video-direction" => controls.direction.into(),
-            _ => {
-                let own = options::get(&controls.options, spec).or_else(|| self.settings.lock().get(spec));
-                own.unwrap_or_else(|| self.device.property(spec))
-            }
-        }
-    }
+    property::methods!(PROPERTIES);
 }
 
 impl GstObjectImpl for Tensor {}

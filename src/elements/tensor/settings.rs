@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: MPL-2.0
 //! The properties that shape a batch, the picture that each slot is to the converter, and the properties that may change.
 
-use gst::glib::{self, ParamSpec, ParamSpecEnum, ParamSpecUInt};
-use gst::prelude::*;
+use gst::glib;
 use gst_video::{VideoColorMatrix, VideoFormat, VideoInfo, VideoOrientationMethod};
 
+use crate::elements::base::options;
+use crate::elements::base::property::{Table, table};
 use crate::memory::Result;
 use crate::video::job::geometry::Orientation;
 use crate::video::job::{MAX_SLOTS, Options};
@@ -77,76 +78,22 @@ impl Default for Settings {
     }
 }
 
-fn numbers(value: &glib::Value) -> Vec<f64> {
-    let array = value.get::<gst::ArrayRef>();
-    array.iter().flat_map(|array| array.iter()).map(|number| number.get().unwrap_or(f64::NAN)).collect()
-}
-
 impl Settings {
-    pub fn properties() -> Vec<ParamSpec> {
-        macro_rules! property {
-            ($builder:expr, $nick:literal, $blurb:literal) => {
-                $builder.nick($nick).blurb($blurb).mutable_ready().build()
-            };
-        }
-        let default = Settings::default();
-        let side = |name, value| ParamSpecUInt::builder(name).minimum(1).maximum(MAX_SIDE).default_value(value);
-        let number = glib::ParamSpecDouble::builder("channel").build();
-        let each = |name| gst::ParamSpecArray::builder(name).element_spec(&number);
-        vec![
-            property!(ParamSpecEnum::builder::<Mode>("batch-mode"), "Batch mode", "What the slots of a batch hold"),
-            property!(
-                ParamSpecUInt::builder("batch-size").maximum(MAX_SLOTS),
-                "Batch size",
-                "The slots of a batch. 0 is one for each stream, or 16 for regions and frames"
-            ),
-            property!(side("width", default.size[0]), "Width", "The columns of each slot"),
-            property!(side("height", default.size[1]), "Height", "The rows of each slot"),
-            property!(ParamSpecEnum::builder::<DataType>("data-type"), "Data type", "The type of the values"),
-            property!(ParamSpecEnum::builder::<Layout>("layout"), "Layout", "The order of the dimensions"),
-            property!(
-                ParamSpecEnum::builder::<ChannelOrder>("channel-order"),
-                "Channel order",
-                "The order of the colours, or one grey channel"
-            ),
-            property!(
-                each("mean"),
-                "Mean",
-                "Subtracted from each channel's value in 0 to 1, in the tensor's channel order"
-            ),
-            property!(each("std"), "Deviation", "Divides each channel after the mean, in the tensor's channel order"),
-        ]
-    }
-
-    /// Returns false for a property that is not one of these.
-    pub fn set(&mut self, spec: &ParamSpec, value: &glib::Value) -> bool {
-        match spec.name() {
-            "batch-mode" => self.mode = value.get().unwrap_or_default(),
-            "batch-size" => self.batch_size = value.get().unwrap_or_default(),
-            "width" => self.size[0] = value.get().unwrap_or(self.size[0]),
-            "height" => self.size[1] = value.get().unwrap_or(self.size[1]),
-            "data-type" => self.data_type = value.get().unwrap_or_default(),
-            "layout" => self.layout = value.get().unwrap_or_default(),
-            "channel-order" => self.order = value.get().unwrap_or_default(),
-            "mean" => self.mean = numbers(value),
-            "std" => self.deviation = numbers(value),
-            _ => return false,
-        }
-        true
-    }
-
-    pub fn get(&self, spec: &ParamSpec) -> Option<glib::Value> {
-        Some(match spec.name() {
-            "batch-mode" => self.mode.into(),
-            "batch-size" => self.batch_size.into(),
-            "width" => self.size[0].into(),
-            "height" => self.size[1].into(),
-            "data-type" => self.data_type.into(),
-            "layout" => self.layout.into(),
-            "channel-order" => self.order.into(),
-            "mean" => gst::Array::new(self.mean.iter().copied()).into(),
-            "std" => gst::Array::new(self.deviation.iter().copied()).into(),
-            _ => return None,
+    pub fn table() -> Table<Self> {
+        table!(Settings {
+            "batch-mode" => mode, "Batch mode", "What the slots of a batch hold", ready();
+            "batch-size" => batch_size, "Batch size",
+                "The slots of a batch. 0 is one for each stream, or 16 for regions and frames",
+                range(0, MAX_SLOTS), ready();
+            "width" => size[0], "Width", "The columns of each slot", range(1, MAX_SIDE), ready();
+            "height" => size[1], "Height", "The rows of each slot", range(1, MAX_SIDE), ready();
+            "data-type" => data_type, "Data type", "The type of the values", ready();
+            "layout" => layout, "Layout", "The order of the dimensions", ready();
+            "channel-order" => order, "Channel order", "The order of the colours, or one grey channel", ready();
+            "mean" => mean, "Mean",
+                "Subtracted from each channel's value in 0 to 1, in the tensor's channel order", ready();
+            "std" => deviation, "Deviation",
+                "Divides each channel after the mean, in the tensor's channel order", ready();
         })
     }
 
@@ -161,6 +108,11 @@ impl Settings {
 
     fn floats(&self) -> Result<Option<Floats>> {
         let Settings { mean, deviation, .. } = self;
+        for (name, numbers) in [("mean", mean), ("std", deviation)] {
+            if let Some(place) = numbers.iter().position(|number| !number.is_finite()) {
+                refuse!("value {} of {name} is not a finite number", place + 1);
+            }
+        }
         if self.order == ChannelOrder::Gray {
             let is_one = |numbers: &[f64]| matches!(*numbers, [_]) || matches!(*numbers, [a, b, c] if a == b && b == c);
             if !is_one(mean) || !is_one(deviation) {
@@ -227,6 +179,14 @@ impl Default for Controls {
 }
 
 impl Controls {
+    pub fn table() -> Table<Self> {
+        let own = table!(Controls {
+            "keep-frames" => keep_frames, "Keep frames",
+                "Keep each slot's source frame with the batch. One from a pool of fixed size is copied";
+        });
+        own.and(options::scaling().inside(|controls: &mut Self| &mut controls.options))
+    }
+
     /// `None` if each stream's tag decides.
     pub fn orientation(&self) -> Option<Orientation> {
         Orientation::of(self.direction)

@@ -140,6 +140,9 @@ fn impossible_settings_are_refused_with_their_numbers() {
     let input = [caps::host("RGB", 4, 4)];
     for (properties, words) in [
         ("mean=\"<0.5,0.5>\"", "3 numbers each, but they are [0.5, 0.5]"),
+        ("mean=\"<inf,0.5,0.5>\"", "value 1 of mean is not a finite number"),
+        ("std=\"<1,nan,1>\"", "value 2 of std is not a finite number"),
+        ("std=\"<1,1,half>\"", "value 3 of std is not a finite number"),
         ("channel-order=gray mean=\"<0.1,0.2,0.3>\"", "1 number each, but they are [0.1, 0.2, 0.3]"),
         ("std=\"<1.0,0.0,1.0>\"", "not finite"),
         ("data-type=uint8 mean=\"<0.5,0.5,0.5>\"", "uint8 holds plain codes"),

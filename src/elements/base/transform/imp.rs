@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 
 use super::negotiated::Pools;
 use super::{Negotiated, PadFormat, TransformImpl};
-use crate::elements::base::properties;
+use crate::elements::base::device;
+use crate::elements::base::property::{self, Properties};
 use crate::log::CAT;
 use crate::memory::{self, Observer};
 use crate::negotiation::allocation::{self, DownstreamAllocation};
@@ -40,16 +41,11 @@ impl ObjectSubclass for Transform {
     type ParentType = gst_base::BaseTransform;
 }
 
+static PROPERTIES: Properties<Transform> =
+    Properties::new(|| device::properties(|element: &Transform| &element.device).collect());
+
 impl ObjectImpl for Transform {
-    properties!(DeviceBinding::properties());
-
-    fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
-        self.device.set_property(value, spec);
-    }
-
-    fn property(&self, _: usize, spec: &glib::ParamSpec) -> glib::Value {
-        self.device.property(spec)
-    }
+    property::methods!(PROPERTIES);
 }
 
 impl GstObjectImpl for Transform {}
