@@ -9,13 +9,20 @@ use parking_lot::Mutex;
 
 use super::driver::{Raw, call, fetch, sys};
 use super::handle::Handle;
-use super::{Context, Fence, Result, Rows, Stream};
+use super::{Context, Error, Fence, Result, Rows, Stream};
 
 impl Context {
     /// What Vulkan and OpenGL know the device by.
     pub fn device_uuid(&self) -> Result<[u8; 16]> {
-        // SAFETY: takes no pointer but its result.
-        Ok(unsafe { fetch!(cuDeviceGetUuid_v2(self.handle.device)) }?.bytes.map(|byte| byte as u8))
+        // SAFETY: these take no pointers but their results.
+        let uuid = unsafe {
+            // The second version, from CUDA 11.4, differs only in that it tells MIG instances apart.
+            match fetch!(cuDeviceGetUuid_v2(self.handle.device)) {
+                Err(Error::MissingSymbol(_)) => fetch!(cuDeviceGetUuid(self.handle.device)),
+                found => found,
+            }
+        };
+        Ok(uuid?.bytes.map(|byte| byte as u8))
     }
 }
 
