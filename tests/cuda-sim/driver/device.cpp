@@ -21,10 +21,14 @@ int checked_device(int device) {
 
 bool can_access_peer(int device, int peer) { return peer_access_possible && device != peer; }
 
-static int setting(const char *name, int fallback) {
+int setting(const char *name, int fallback) {
   const char *value = getenv(name);
   return value && *value ? atoi(value) : fallback;
 }
+
+int compute_capability() { return setting("CUDA_SIM_COMPUTE_CAPABILITY", 75); }
+__attribute__((weak)) int own_version() { return 13000; }
+int driver_version() { return setting("CUDA_SIM_DRIVER_VERSION", own_version()); }
 
 API Result cuInit(u32 flags) {
   return call(__func__, BEFORE_INIT, [&] {
@@ -35,7 +39,7 @@ API Result cuInit(u32 flags) {
 }
 
 API Result cuDriverGetVersion(int *version) {
-  return call(__func__, BEFORE_INIT, [&] { deref(version) = setting("CUDA_SIM_DRIVER_VERSION", 13000); });
+  return call(__func__, BEFORE_INIT, [&] { deref(version) = driver_version(); });
 }
 
 static Result describe_error(int error, const char **out, bool as_name) {
@@ -90,6 +94,7 @@ API Result cuDeviceCanAccessPeer(int *possible, int device, int peer) {
 u32 most_shared_bytes() { return compute_capability() >= 90 ? HOPPER_SHARED_LIMIT : compute_capability() >= 70 ? 64 << 10 : SHARED_LIMIT; }
 
 static int attribute_value(int attribute, int device) {
+  require(attribute <= 115 || driver_version() > 11020, "device attribute %d is newer than CUDA 11.2", attribute);
   if (is_withheld(attribute)) return 0;
   switch (attribute) {
   case 1: case 2: case 3: return MAX_THREADS; // threads in a block: in all, across, down

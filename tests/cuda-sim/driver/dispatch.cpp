@@ -6,7 +6,9 @@
 #include <cstdarg>
 #include <cstdio>
 #include <cstring>
+#include <string>
 #include <string_view>
+#include <sys/prctl.h>
 
 namespace cusim {
 
@@ -16,6 +18,7 @@ thread_local const char *current_call;
 thread_local bool in_host_function;
 
 IMMORTAL static std::map<std::string_view, u64> calls;
+IMMORTAL static std::set<std::string> failed_threads;
 static u64 violations;
 static struct {
   long long countdown;
@@ -39,8 +42,15 @@ void violation(const char *format, ...) {
   violations++;
 }
 
+static Result noting_thread(Result injected) {
+  char name[16] = {};
+  prctl(PR_GET_NAME, name);
+  failed_threads.insert(name);
+  return injected;
+}
+
 void throw_if_sticky(Handle handle) {
-  if (injection.stuck) throw injection.stuck;
+  if (injection.stuck) throw noting_thread(injection.stuck);
   if (auto context = find<Context>(handle); context && context->error) throw context->error;
 }
 
@@ -51,7 +61,7 @@ static Result injected_error(const char *name) {
     injection.stuck = injection.error;
     drop_work(0);
   }
-  return injection.error;
+  return noting_thread(injection.error);
 }
 
 Result dispatch(const char *name, u32 traits, void (*run)(void *), void *body) {
@@ -120,6 +130,12 @@ API void cusim_fail(long long nth, int error, int sticky) {
   std::lock_guard guard(driver_lock);
   // Disarming keeps the name, so that a test can read it afterwards.
   injection = {nth, Result(error), SUCCESS, sticky != 0, nth > 0 ? nullptr : injection.failed_call};
+  if (nth > 0) failed_threads.clear();
+}
+
+API int cusim_failed_on(const char *thread) {
+  std::lock_guard guard(driver_lock);
+  return failed_threads.count(thread);
 }
 
 API const char *cusim_failed_call() {

@@ -101,7 +101,9 @@ Handle current_handle();
 std::shared_ptr<Context> current();
 void throw_if_sticky(Handle context);
 
+int setting(const char *name, int fallback);
 int compute_capability(); // such as 75
+int driver_version();     // such as 11020
 u32 most_shared_bytes();
 extern int device_count;
 extern bool peer_access_possible;

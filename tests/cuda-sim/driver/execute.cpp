@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MPL-2.0
 // Runs a grid one block at a time, and judges the accesses that the inline checks do not pass.
-#include "launch.h"
+#include "../ptx/program.h"
 #include "memory.h"
 
+#include <algorithm>
 #include <cstdarg>
 #include <cstdio>
 #include <cstring>
@@ -11,10 +12,17 @@ namespace cusim {
 
 Machine machine;
 
+// Copies of the allocations that a launch writes, by their bytes' address, each made before the first store.
+using Snapshots = std::map<u8 *, std::vector<u8>>;
+
+IMMORTAL static std::map<std::string, u64> interpreted_launches;
+
 static struct {
   const Launch *launch;
   const Context *context;
   const void *params;
+  bool interpreting;
+  Snapshots *snapshots;
   Result error;
 } running;
 
@@ -26,8 +34,8 @@ void fault(Result error, const char *format, ...) {
   va_start(arguments, format);
   vsnprintf(text, sizeof text, format, arguments);
   va_end(arguments);
-  violation("kernel %s, block (%d, %d), thread (%d, %d): %s", running.launch->kernel->name, machine.block_x,
-            machine.block_y, machine.thread_x, machine.thread_y, text);
+  violation("%s %s, block (%d, %d), thread (%d, %d): %s", running.interpreting ? "the PTX of" : "kernel",
+            running.launch->kernel->name, machine.block_x, machine.block_y, machine.thread_x, machine.thread_y, text);
 }
 
 bool has_faulted() { return running.error; }
@@ -56,6 +64,7 @@ u8 *global_miss(Address address, u32 size, bool write) {
     fault(ILLEGAL_ADDRESS, "%s at %#llx races with the launch that this one overlaps", verb, address);
   } else if (u8 *data = allocation->bytes(allocation->base)) {
     if (write) running.launch->written->insert(allocation->id);
+    if (write && running.snapshots) running.snapshots->try_emplace(data, data, data + allocation->size);
     machine.windows[machine.early][write][(address >> SLOT_BITS) % WINDOWS] = {allocation->base, allocation->size, data};
     return data + (address - allocation->base);
   } else {
@@ -79,7 +88,8 @@ void wait_for_block() {
 
 static void run_thread() {
   machine.early = bool(running.launch->overlapped);
-  running.launch->kernel->thread(running.params);
+  if (running.interpreting) ptx::run_thread(*running.launch->program, *running.launch, running.params);
+  else running.launch->kernel->thread(running.params);
 }
 
 static void run_block_in_turn(const Launch &launch) {
@@ -114,13 +124,9 @@ static void run_block_on_fibres(const Launch &launch) {
   }
 }
 
-void execute(const Launch &launch, const Context &context, const void *params, const u32 *spec) {
-  running = {&launch, &context, params, SUCCESS};
-  machine.spec = spec;
-  machine.shared_size = launch.shared_size;
+static void run_grid(const Launch &launch) {
   memset(machine.windows, 0, sizeof machine.windows);
   unbind_textures();
-  if (launch.overlapped) *launch.written = *launch.overlapped;
   for (u64 row = 0; row < u64(launch.grid_y) * launch.grid_z; row++)
     for (u32 x = 0; x < launch.grid_x; x++) {
       machine.block_x = x;
@@ -132,6 +138,34 @@ void execute(const Launch &launch, const Context &context, const void *params, c
       else run_block_in_turn(launch);
       if (running.error) throw running.error;
     }
+}
+
+static void require_same(const Snapshots &expected, const char *kernel) {
+  for (auto &[data, bytes] : expected)
+    if (auto [source, ptx] = std::mismatch(bytes.begin(), bytes.end(), data); source != bytes.end())
+      refuse(LAUNCH_FAILED, "the PTX of %s differs from its source: byte %td of an allocation of %zu is %#04x, not %#04x", kernel,
+             ptx - data, bytes.size(), *ptx, *source);
+}
+
+void execute(const Launch &launch, const Context &context, const void *params, const u32 *spec) {
+  Snapshots snapshots;
+  running = {&launch, &context, params, false, launch.program && launch.kernel->thread ? &snapshots : nullptr, SUCCESS};
+  machine.spec = spec;
+  machine.shared_size = launch.shared_size;
+  if (launch.overlapped) *launch.written = *launch.overlapped;
+  if (launch.kernel->thread) run_grid(launch);
+  if (!launch.program) return;
+  // Memory goes back to what the source found, and the snapshots take what it left.
+  for (auto &[data, bytes] : snapshots) std::swap_ranges(bytes.begin(), bytes.end(), data);
+  running.interpreting = true;
+  run_grid(launch);
+  require_same(snapshots, launch.kernel->name);
+  interpreted_launches[launch.kernel->name]++;
+}
+
+API u64 cusim_interpreted(const char *kernel) {
+  std::lock_guard guard(driver_lock);
+  return interpreted_launches[kernel];
 }
 
 } // namespace cusim

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MPL-2.0
-// Modules and launches. The PTX only names a kernel that was compiled for the CPU, and its constants.
-#include "launch.h"
+// Modules and launches. The PTX names a kernel that was compiled for the CPU, and its constants. CUDA_SIM_PTX has it run too.
+#include "../ptx/program.h"
 #include "queue.h"
 
 #include <cstdio>
@@ -13,7 +13,8 @@ namespace cusim {
 
 struct Module : Object {
   static constexpr auto NOUN = "module";
-  const Kernel *kernel = nullptr;
+  Kernel kernel{};
+  std::shared_ptr<const ptx::Program> program;
   std::vector<u32> spec;
   bool has_barriers = false, awaits = false;
   u32 shared_limit = SHARED_LIMIT;
@@ -22,8 +23,9 @@ struct Module : Object {
 // A module has one kernel, whose handle is the module's plus this.
 constexpr Handle FUNCTION_OFFSET = 8;
 
+static const u32 no_words = 0;
+
 static std::vector<Kernel> &kernels() {
-  static const u32 no_words = 0;
   // Tests keep a real GPU busy with `spin`. Here the work is late already.
   IMMORTAL static std::vector<Kernel> all{{"spin", sizeof(u64), &no_words, [](const void *) {}}};
   return all;
@@ -34,9 +36,10 @@ bool register_kernel(const Kernel &kernel) {
   return true;
 }
 
-static const Kernel &kernel_in(const char *ptx) {
+static Kernel kernel_in(const char *ptx, const ptx::Program *program) {
   for (const Kernel &kernel : kernels())
     if (strstr(ptx, (".entry " + std::string(kernel.name) + "(").c_str())) return kernel;
+  if (program) return {program->name.c_str(), program->params_size, &no_words, nullptr};
   refuse(INVALID_PTX, "the module has no entry that the simulator was built with");
 }
 
@@ -53,9 +56,11 @@ static std::vector<u32> specialisation_of(const char *ptx) {
   return words;
 }
 
-int compute_capability() {
-  const char *stated = getenv("CUDA_SIM_COMPUTE_CAPABILITY");
-  return stated ? atoi(stated) : 75;
+// CUDA 11.2 reads PTX up to 7.2, and so on from 11.0 to today.
+static void check_version(const char *ptx) {
+  int major = 0, minor = 0;
+  if (const char *directive = strstr(ptx, ".version ")) sscanf(directive, ".version %d.%d", &major, &minor);
+  if ((major + 4) * 1000 + minor * 10 > driver_version()) throw UNSUPPORTED_PTX_VERSION;
 }
 
 // Has NVIDIA's assembler judge the text, where one is named.
@@ -71,15 +76,20 @@ static void assemble(const char *ptx) {
 
 static void load_module(Handle *out, const char *ptx) {
   require(out && ptx, "null pointer argument");
-  const Kernel &kernel = kernel_in(ptx);
   if (const char *left = strstr(ptx, "SPEC_"))
-    refuse(INVALID_PTX, "%s still has the placeholder %.*s", kernel.name, int(strcspn(left, ";\n")), left);
+    refuse(INVALID_PTX, "the module still has the placeholder %.*s", int(strcspn(left, ";\n")), left);
+  check_version(ptx);
+  auto program = setting("CUDA_SIM_PTX", 0) && !strstr(ptx, ".entry spin(") ? ptx::parse(ptx) : nullptr;
+  const Kernel kernel = kernel_in(ptx, program.get());
+  if (program && program->params_size != kernel.params_size)
+    refuse(INVALID_PTX, "%s takes %u bytes in its PTX, and %u in its source", kernel.name, program->params_size, kernel.params_size);
   auto spec = specialisation_of(ptx);
   if (spec.size() < *kernel.spec_words)
     refuse(INVALID_PTX, "%s needs %u constants and has %zu", kernel.name, *kernel.spec_words, spec.size());
   assemble(ptx);
   auto module = create<Module>("module", current_handle());
-  module->kernel = &kernel;
+  module->kernel = kernel;
+  module->program = program;
   module->spec = std::move(spec);
   module->has_barriers = strstr(ptx, "bar.sync") || strstr(ptx, "barrier.sync");
   module->awaits = strstr(ptx, "griddepcontrol.wait");
@@ -151,7 +161,7 @@ API Result cuModuleUnload(Handle handle) {
 
 API Result cuModuleGetFunction(Handle *out, Handle module, const char *name) {
   return call(__func__, WORK, [&] {
-    if (strcmp(module_of_current(module)->kernel->name, &deref(name))) throw NOT_FOUND;
+    if (strcmp(module_of_current(module)->kernel.name, &deref(name))) throw NOT_FOUND;
     deref(out) = module + FUNCTION_OFFSET;
   });
 }
@@ -160,7 +170,7 @@ API Result cuFuncGetParamInfo(Handle function, u64 index, u64 *offset, u64 *size
   return call(__func__, WORK, [&] {
     if (index) throw INVALID_VALUE;
     deref(offset) = 0;
-    deref(size) = module_of_current(function - FUNCTION_OFFSET)->kernel->params_size;
+    deref(size) = module_of_current(function - FUNCTION_OFFSET)->kernel.params_size;
   });
 }
 
@@ -194,6 +204,8 @@ static void launch_kernel(const LaunchConfig &c, Handle function, void **argumen
           "a grid of %ux%ux%u", c.grid_x, c.grid_y, c.grid_z);
   require(c.block_x && c.block_y && u64(c.block_x) * c.block_y <= MAX_THREADS && c.block_z == 1, "a block of %ux%ux%u",
           c.block_x, c.block_y, c.block_z);
+  require(!module->program || c.block_x * c.block_y <= module->program->most_threads, "a block of %ux%u is over .maxntid", c.block_x,
+          c.block_y);
   require(c.shared_size <= module->shared_limit, "%u bytes of shared memory, over the limit of %u", c.shared_size, module->shared_limit);
   require(arguments && arguments[0] && !extra, "the one parameter must be passed in kernelParams");
   bool overlaps = false;
@@ -204,8 +216,8 @@ static void launch_kernel(const LaunchConfig &c, Handle function, void **argumen
   require(!overlaps || module->awaits, "an overlapping launch of a kernel that never waits for the one before it");
 
   auto written = std::make_shared<Written>(), before = std::exchange(stream->written, written);
-  Launch launch{module->kernel, c.grid_x, c.grid_y, c.grid_z, c.block_x, c.block_y, c.shared_size, module->has_barriers,
-                written, overlaps && !is_complete(stream->last_launch) ? before : nullptr};
+  Launch launch{&module->kernel, module->program, c.grid_x, c.grid_y, c.grid_z, c.block_x, c.block_y, c.shared_size,
+                module->has_barriers, written, overlaps && !is_complete(stream->last_launch) ? before : nullptr};
   auto *first = static_cast<const u8 *>(arguments[0]);
   stream->last_launch = submit(*stream, Work([launch, handle, params = std::vector<u8>(first, first + launch.kernel->params_size)] {
     auto loaded = get<Module>(handle, ILLEGAL_INSTRUCTION);

@@ -128,6 +128,7 @@ API Result cuMemPoolGetAttribute(Handle handle, u32 attribute, void *value) {
   return call(__func__, PLAIN, [&] {
     auto pool = get<Pool>(handle);
     require(value && attribute >= 1 && attribute <= USED_HIGH, "null value or unknown attribute %u", attribute);
+    require(attribute <= THRESHOLD || driver_version() > 11020, "pool attribute %u is newer than CUDA 11.2", attribute);
     u64 sizes[] = {pool->threshold, pool->reserved, pool->reserved_high, pool->used, pool->used_high};
     if (attribute <= LAST_POLICY) *static_cast<int *>(value) = pool->reuse_policies[attribute - 1];
     else *static_cast<u64 *>(value) = sizes[attribute - THRESHOLD];
