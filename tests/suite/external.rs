@@ -66,7 +66,7 @@ impl Signal {
     }
 
     fn wait(&self, value: u64) {
-        crate::ipc::eventually("the semaphore is signalled", || self.is_signalled(value));
+        support::repeat_until("the semaphore is signalled", || self.is_signalled(value));
         if self.kind == SemaphoreKind::Binary {
             self.file.write_all_at(&[0; 8], 0).unwrap();
         }

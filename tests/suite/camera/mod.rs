@@ -15,7 +15,7 @@ use gst::prelude::*;
 
 use crate::reference::Samples;
 use crate::robust::Run;
-use crate::support::{self, Frame, Isolated, caps, sim};
+use crate::support::{self, Frame, caps, on_maxwell_and_hopper};
 
 /// The first error of a pipeline, which must come from the element called `it`, and have all these words.
 #[track_caller]
@@ -45,17 +45,6 @@ impl Worst {
         for (class, error) in self.0 {
             support::report(&format!("MEASURED: {}: {class}: {error:.3} steps", support::test_name()));
         }
-    }
-}
-
-/// Has NVIDIA's assembler judge each kernel that `body` needs. The simulator then checks Hopper's overlapping launches too.
-fn on_maxwell_and_hopper(body: impl Fn()) {
-    let Some(ptxas) = std::env::var_os("TEST_PTXAS") else { return support::skip("TEST_PTXAS names no ptxas") };
-    for capability in ["50", "90"].into_iter().filter(|_| sim::require()) {
-        Isolated::default().env("CUDA_SIM_PTXAS", &ptxas).env("CUDA_SIM_COMPUTE_CAPABILITY", capability).run(|| {
-            body();
-            assert!(sim::calls("cuLinkComplete") > 10 && sim::violations() == 0);
-        });
     }
 }
 

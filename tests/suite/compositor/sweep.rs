@@ -277,7 +277,7 @@ fn moving_every_pad_compiles_and_allocates_nothing() {
                 set(&feed.pad, &tile.properties());
             }
             scene.assert_right(&playing.next());
-            support::repeat_until("the end of compiling", || !support::is_compiling());
+            support::wait_for_compiles();
             let counts = (sim::calls("cuLinkComplete"), sim::allocations(0));
             assert!(frame < 20 || *settled.get_or_insert(counts) == counts, "{counts:?} after {settled:?}");
         }

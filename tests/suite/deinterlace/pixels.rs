@@ -8,7 +8,7 @@ use gst_video::{VideoBufferFlags, VideoCropMeta, VideoInfo};
 
 use super::{TFF, assert_right, chain, info_of, run};
 use crate::reference::{self, Samples};
-use crate::support::{self, Chain, Frame, Isolated, Layout, caps, sim};
+use crate::support::{self, Chain, Frame, Layout, caps};
 
 const METHODS: [&str; 3] = ["bwdif", "yadif", "linear"];
 
@@ -66,10 +66,7 @@ fn every_format_agrees_with_the_reference() {
 
 #[test]
 fn ptxas_assembles_every_format_for_maxwell_and_hopper() {
-    let Some(ptxas) = std::env::var_os("TEST_PTXAS") else { return support::skip("TEST_PTXAS names no ptxas") };
-    for capability in ["50", "90"].into_iter().filter(|_| sim::require()) {
-        Isolated::default().env("CUDA_SIM_PTXAS", &ptxas).env("CUDA_SIM_COMPUTE_CAPABILITY", capability).run(sweep);
-    }
+    support::on_maxwell_and_hopper(sweep);
 }
 
 #[test]

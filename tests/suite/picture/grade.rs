@@ -42,13 +42,7 @@ fn every_format_agrees_with_the_reference() {
 
 #[test]
 fn ptxas_assembles_them_for_maxwell_and_hopper() {
-    let Some(ptxas) = std::env::var_os("TEST_PTXAS") else { return support::skip("TEST_PTXAS names no ptxas") };
-    for capability in ["50", "90"].into_iter().filter(|_| sim::require()) {
-        Isolated::default()
-            .env("CUDA_SIM_PTXAS", &ptxas)
-            .env("CUDA_SIM_COMPUTE_CAPABILITY", capability)
-            .run(|| sweep(5));
-    }
+    support::on_maxwell_and_hopper(|| sweep(5));
 }
 
 /// On Hopper a 33-point cube is in shared memory, and a block takes many cells of a frame this large.
@@ -138,7 +132,7 @@ fn new_values_apply_to_the_next_frame_and_compile_nothing() {
             let mut chain = case.clone().set(&luts[0].property()).chain();
             for _ in 0..2 {
                 (0..10).for_each(|_| drop(chain.process_frame(&case.noise(&mut rng))));
-                support::repeat_until("the end of compiling", || !support::is_compiling());
+                support::wait_for_compiles();
             }
             let compiled = sim::present().then(|| sim::calls("cuLinkComplete"));
             // The outputs are read last, so each table is replaced while work on the one before is queued.

@@ -113,7 +113,7 @@ fn shuffle_events(steps: usize) {
     let advance = |frames, history: &[u8]| {
         enter(gst::State::Playing);
         let start = seen.0.lock().frames;
-        super::eventually(&format!("frames after the steps {history:?}"), || {
+        support::repeat_until(&format!("frames after the steps {history:?}"), || {
             assert!(run.errors().is_empty(), "{:?} after the steps {history:?}", run.errors());
             seen.0.lock().frames.iter().zip(start).all(|(&now, start)| now >= start + frames)
         });
@@ -162,9 +162,7 @@ fn shuffle_events(steps: usize) {
     assert_eq!(freer.join().unwrap(), 0, "held frames changed");
     assert!(errors.is_empty(), "{errors:?}");
     assert_eq!(seen.0.lock().faults, [""; 0]);
-    if sim::present() {
-        assert_eq!((sim::live("context"), sim::violations()), (0, 0));
-    }
+    sim::assert_all_released();
 }
 
 #[test]
@@ -174,24 +172,14 @@ fn every_frame_is_right() {
 
 #[test]
 fn the_leaks_tracer_finds_nothing() {
-    support::init_bare();
-    let traced = || Isolated::default().env("GST_TRACERS", "leaks").env("GST_DEBUG", "GST_TRACER:7");
-    for child in [traced(), traced().without_libgstcuda()] {
-        // The tracer reports at the very end, with a warning.
-        child.env("G_DEBUG", "fatal-warnings").run(|| {
-            assert_eq!(gst::active_tracers().len(), 1);
-            shuffle_events(100 * support::effort());
-            // SAFETY: nothing uses GStreamer after this.
-            unsafe { gst::deinit() };
-        });
+    for child in [Isolated::default(), Isolated::default().without_libgstcuda()] {
+        child.run_tracing_leaks(|| shuffle_events(100 * support::effort()));
     }
 }
 
 #[test]
 fn allocation_queries_that_meet_a_stop_leak_nothing() {
-    support::init_bare();
-    Isolated::default().env("GST_TRACERS", "leaks").env("G_DEBUG", "fatal-warnings").run(|| {
-        support::init_bare();
+    Isolated::default().run_tracing_leaks(|| {
         for _ in 0..20 {
             let host = caps::host("NV12", 16, 16);
             let mut chain = crate::transfer::uploader(&host);
@@ -210,8 +198,6 @@ fn allocation_queries_that_meet_a_stop_leak_nothing() {
                 upload.set_state(gst::State::Ready).unwrap();
             });
         }
-        // SAFETY: nothing uses GStreamer after this.
-        unsafe { gst::deinit() };
     });
 }
 

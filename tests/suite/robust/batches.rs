@@ -7,6 +7,7 @@ use std::sync::Arc;
 use gst::prelude::*;
 use gstrscuda::api;
 
+use super::failures::{FAILURES, is_posted};
 use super::{Run, Watched};
 use crate::support::driver::Primary;
 use crate::support::{self, Isolated, sim};
@@ -106,14 +107,14 @@ fn every_driver_call_fails_in_its_turn() {
             // One in five, from a seeded start, since most calls push or pop the context.
             let stride = (5 / support::effort()).max(1);
             for nth in (1 + support::rng().u64(..stride as u64)..=calls).step_by(stride) {
-                let code = if nth % 2 == 0 { sim::OUT_OF_MEMORY } else { sim::ILLEGAL_ADDRESS };
+                let failure = FAILURES[nth as usize % 2];
                 log.lock().clear();
-                let Some((call, (seen, errors, _))) = sim::failing(nth, code, trial) else { continue };
+                let Some((call, (seen, errors, _))) = sim::failing(nth, failure.0, trial) else { continue };
                 let what = format!("{mode}: call {nth} of {calls} ({call}): {errors:#?} {:?}", seen.wrong);
-                // An element posts the first failure of its compile threads, and logs the rest. A sticky error fails them all.
-                let stuck = errors.first().is_some_and(|error| error.says(&["CUDA_ERROR_ILLEGAL_ADDRESS"]));
-                let told = errors.iter().any(|error| error.says(&[&call])) || (stuck && log.lock().contains(&call));
-                assert!(seen.wrong.is_empty() && (told || seen.valid == slots), "{what}");
+                // A run may make fewer calls than the first, and fail one as it ends. Only the log is then left to tell.
+                // The same goes for a linker that cannot be freed while a batch is made.
+                let logged = (seen.valid == slots || call == "cuLinkDestroy") && log.lock().contains(&call);
+                assert!(seen.wrong.is_empty() && (logged || is_posted(&errors, &call, failure, &log.lock())), "{what}");
                 assert_eq!((sim::census(), sim::violations()), (idle.clone(), 0), "{what}");
             }
         }
@@ -127,7 +128,7 @@ fn shuffle_events(mode: &str, live: bool, steps: usize) {
     let advance = |history: &[u8]| {
         enter(gst::State::Playing);
         let start = seen.0.lock().batches;
-        super::eventually(&format!("batches of {mode}, live: {live}, after the steps {history:?}"), || {
+        support::repeat_until(&format!("batches of {mode}, live: {live}, after the steps {history:?}"), || {
             assert!(run.errors().is_empty(), "{mode}: {:?} after the steps {history:?}", run.errors());
             seen.0.lock().batches >= start + 2
         });
@@ -171,17 +172,10 @@ fn shuffle_events(mode: &str, live: bool, steps: usize) {
 
 #[test]
 fn every_slot_is_right_in_any_order_of_events_and_nothing_leaks() {
-    support::init_bare();
-    let traced = Isolated::default().env("GST_TRACERS", "leaks").env("GST_DEBUG", "GST_TRACER:7");
-    // The tracer reports at the very end, with a warning.
-    traced.env("G_DEBUG", "fatal-warnings").run(|| {
+    Isolated::default().run_tracing_leaks(|| {
         for (mode, live) in MODES.into_iter().flat_map(|mode| [(mode, false), (mode, true)]) {
             shuffle_events(mode, live, 50 * support::effort());
         }
-        if sim::present() {
-            assert_eq!((sim::live("context"), sim::violations()), (0, 0));
-        }
-        // SAFETY: nothing uses GStreamer after this.
-        unsafe { gst::deinit() };
+        sim::assert_all_released();
     });
 }

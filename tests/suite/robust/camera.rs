@@ -66,7 +66,7 @@ fn shuffle_events(steps: usize) {
             _ => {
                 enter(gst::State::Playing);
                 let wanted = seen.0.lock().0 + rng.usize(1..6);
-                super::eventually(&format!("frames after the steps {history:?}"), || {
+                support::repeat_until(&format!("frames after the steps {history:?}"), || {
                     assert!(run.errors().is_empty(), "{:?} after the steps {history:?}", run.errors());
                     seen.0.lock().0 >= wanted
                 });
@@ -75,9 +75,7 @@ fn shuffle_events(steps: usize) {
     }
     let errors = run.finish();
     assert!(errors.is_empty() && seen.0.lock().1.is_empty(), "{errors:?}, and wrong frames: {:?}", seen.0.lock().1);
-    if sim::present() {
-        assert_eq!((sim::live("context"), sim::violations()), (0, 0));
-    }
+    sim::assert_all_released();
 }
 
 #[test]
@@ -87,11 +85,5 @@ fn every_frame_is_right() {
 
 #[test]
 fn the_leaks_tracer_finds_nothing() {
-    support::init_bare();
-    let traced = Isolated::default().env("GST_TRACERS", "leaks").env("GST_DEBUG", "GST_TRACER:7");
-    traced.env("G_DEBUG", "fatal-warnings").run(|| {
-        shuffle_events(60 * support::effort());
-        // SAFETY: nothing uses GStreamer after this.
-        unsafe { gst::deinit() };
-    });
+    Isolated::default().run_tracing_leaks(|| shuffle_events(60 * support::effort()));
 }

@@ -98,7 +98,7 @@ fn shuffle_events(steps: usize) {
     let advance = |frames, history: &[u8]| {
         enter(gst::State::Playing);
         let start = seen.0.lock().frames;
-        super::eventually(&format!("frames after the steps {history:?}"), || {
+        support::repeat_until(&format!("frames after the steps {history:?}"), || {
             assert!(run.errors().is_empty(), "{:?} after the steps {history:?}", run.errors());
             seen.0.lock().frames >= start + frames
         });
@@ -136,9 +136,7 @@ fn shuffle_events(steps: usize) {
     assert!(errors.is_empty(), "{errors:?}");
     assert_eq!(seen.0.lock().faults, [""; 0]);
     drop((cameras, wall));
-    if sim::present() {
-        assert_eq!((sim::live("context"), sim::violations()), (0, 0));
-    }
+    sim::assert_all_released();
 }
 
 #[test]
@@ -148,11 +146,5 @@ fn every_frame_is_right() {
 
 #[test]
 fn the_leaks_tracer_finds_nothing() {
-    support::init_bare();
-    let traced = Isolated::default().env("GST_TRACERS", "leaks").env("GST_DEBUG", "GST_TRACER:7");
-    traced.env("G_DEBUG", "fatal-warnings").run(|| {
-        shuffle_events(100 * support::effort());
-        // SAFETY: nothing uses GStreamer after this.
-        unsafe { gst::deinit() };
-    });
+    Isolated::default().run_tracing_leaks(|| shuffle_events(100 * support::effort()));
 }

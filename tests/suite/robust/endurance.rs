@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use gst::prelude::*;
 
-use super::{Run, decorated, errors_of, eventually, numbered};
+use super::{Run, decorated, errors_of, numbered};
 use crate::support::driver::{Primary, cuda, sys};
 use crate::support::{self, caps, isolated, sim};
 use crate::transfer::raw::Picture;
@@ -112,7 +112,7 @@ fn restart(cycle: usize, size: [u32; 2]) {
         3 => {
             let stream = Stream::new(0, -1, size, true, "queue max-size-buffers=2");
             stream.run.pipeline.set_state(gst::State::Playing).unwrap();
-            eventually("a frame", || stream.good.load(Ordering::Relaxed) > 0);
+            support::repeat_until("a frame", || stream.good.load(Ordering::Relaxed) > 0);
         }
         _ => {
             let [width, height] = size;

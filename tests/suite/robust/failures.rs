@@ -47,6 +47,18 @@ pub fn log() -> Arc<Mutex<String>> {
     log
 }
 
+/// The two ways in which a call is failed. The second sticks.
+pub const FAILURES: [(i32, &str); 2] =
+    [(sim::OUT_OF_MEMORY, "CUDA_ERROR_OUT_OF_MEMORY"), (sim::ILLEGAL_ADDRESS, "CUDA_ERROR_ILLEGAL_ADDRESS")];
+
+/// Whether the bus was told which call failed, and how. A sticky error that reaches a compile thread fails two threads'
+/// calls, and either may be heard first. The failed call must then be in the log.
+pub fn is_posted(errors: &[Complaint], call: &str, (code, name): (i32, &str), log: &str) -> bool {
+    let raced = code == sim::ILLEGAL_ADDRESS && sim::failed_on(support::COMPILE_THREAD);
+    errors.iter().any(|error| error.says(&[call, name]))
+        || (raced && errors.first().is_some_and(|error| error.says(&[name])) && log.contains(call))
+}
+
 /// libgstcuda makes calls of its own, and when those fail, CUDA's error is only in its log.
 fn sweep(launch: &str, read: Reader, with_libgstcuda: bool) {
     support::init_bare();
@@ -58,23 +70,19 @@ fn sweep(launch: &str, read: Reader, with_libgstcuda: bool) {
     assert!(good.errors.is_empty() && good.frames.iter().flatten().count() == 2, "{:?}", good.errors);
     assert_eq!(census(), idle);
 
-    let kinds =
-        [(sim::OUT_OF_MEMORY, "CUDA_ERROR_OUT_OF_MEMORY"), (sim::ILLEGAL_ADDRESS, "CUDA_ERROR_ILLEGAL_ADDRESS")];
-    let mut violations = 0;
+    let (mut violations, mut failed) = (0, 0);
     // After the stream's end, libgstcuda frees what is its own and tells nobody of a failure.
     let last = if with_libgstcuda { good.running_calls } else { good.calls };
-    for (nth, (code, name)) in (1..=last).flat_map(|nth| kinds.map(|kind| (nth, kind))) {
+    for (nth, (code, name)) in (1..=last).flat_map(|nth| FAILURES.map(|kind| (nth, kind))) {
         log.lock().clear();
         let Some((call, Trial { frames, errors, .. })) = sim::failing(nth, code, || trial(launch, read)) else {
             continue;
         };
-        let what = format!("call {nth} of {} ({call}) gave {name}: {errors:#?}", good.calls);
+        let what = format!("call {nth} of {} ({call}) gave {name}: {errors:#?} {}", good.calls, log.lock());
+        failed += 1;
 
+        let posted = is_posted(&errors, &call, (code, name), &log.lock());
         // The context can outlast the elements, and then only the log is left to tell.
-        let posted = errors.iter().any(|error| error.says(&[&call, name]));
-        // Kernels compile on threads of their own, so after a sticky error another thread's call may be heard first.
-        let sticks = code == sim::ILLEGAL_ADDRESS && ["compositor", "convert"].iter().any(|name| launch.contains(name));
-        let posted = posted || (sticks && errors.first().is_some_and(|error| error.says(&[name])));
         let logged = nth > good.running_calls && log.lock().contains(&call);
         let unharmed = frames == good.frames;
         let explained = errors.first().is_some_and(|error| error.says(&[]));
@@ -89,6 +97,8 @@ fn sweep(launch: &str, read: Reader, with_libgstcuda: bool) {
         assert_eq!((census(), sim::violations()), (idle.clone(), violations), "{what}");
     }
     assert_eq!(trial(launch, read).frames, good.frames);
+    // The count of calls varies a little from run to run, so a run may end before its turn comes.
+    assert!(failed > last * 3 / 2, "only {failed} failures of {} were met", 2 * last);
     support::report(&format!("MEASURED: {last} calls failed in turn, in two ways"));
 }
 

@@ -5,15 +5,12 @@
 use gst::prelude::*;
 use gst_video::{VideoCropMeta, VideoFormatInfo, VideoInfo};
 
+use crate::picture::table::pick;
 use crate::support::{self, Chain, caps};
 use crate::transfer::raw::{Arrangement, Picture, every_format, extents};
 use crate::transfer::{round_trip, uploader};
 
 type Rng = fastrand::Rng;
-
-fn pick<T: Copy>(rng: &mut Rng, values: &[T]) -> T {
-    values[rng.usize(..values.len())]
-}
 
 fn side(rng: &mut Rng) -> u32 {
     if rng.bool() { rng.u32(1..=3) } else { rng.u32(1..=40) }

@@ -13,6 +13,7 @@ mod endurance;
 mod failures;
 mod fuzz;
 mod numbered;
+mod oldest_driver;
 mod startup;
 mod waits;
 
@@ -42,16 +43,6 @@ impl<T> Watched<T> {
     fn wait(&self, what: &str, ready: impl Fn(&T) -> bool) {
         let timed_out = self.1.wait_while_for(&mut self.0.lock(), |value| !ready(value), PATIENCE).timed_out();
         assert!(!timed_out, "still waiting for {what}");
-    }
-}
-
-/// Waits for something that gives no signal.
-#[track_caller]
-fn eventually(what: &str, mut ready: impl FnMut() -> bool) {
-    let start = std::time::Instant::now();
-    while !ready() {
-        assert!(start.elapsed() < PATIENCE, "still waiting for {what}");
-        std::thread::sleep(Duration::from_millis(1));
     }
 }
 
@@ -115,7 +106,7 @@ impl Run {
     }
 
     /// Calls `see` with each buffer that reaches the pad, and its caps.
-    fn watch(&self, element: &str, pad: &str, see: impl Fn(&mut gst::Buffer, &gst::Caps) + Send + Sync + 'static) {
+    pub fn watch(&self, element: &str, pad: &str, see: impl Fn(&mut gst::Buffer, &gst::Caps) + Send + Sync + 'static) {
         self.element(element).static_pad(pad).unwrap().add_probe(gst::PadProbeType::BUFFER, move |pad, info| {
             // A pad that is shutting down has no caps.
             if let Some(caps) = pad.current_caps() {
@@ -156,7 +147,7 @@ impl Drop for Run {
     }
 }
 
-fn errors_of(launch: &str) -> Vec<Complaint> {
+pub fn errors_of(launch: &str) -> Vec<Complaint> {
     let run = Run::new(launch);
     run.play();
     run.finish()

@@ -2,7 +2,6 @@
 
 //! Machines where the plugin cannot run say why, and can still inspect it.
 
-use std::path::Path;
 use std::process::Command;
 
 use super::{Complaint, errors_of};
@@ -79,11 +78,7 @@ fn a_machine_with_no_gpu_says_so() {
 #[test]
 fn a_missing_symbol_is_named() {
     if sim::require() {
-        let path = std::env::var_os("LD_LIBRARY_PATH").unwrap();
-        let folders = std::env::split_paths(&path).flat_map(|folder| [folder.join("incomplete"), folder]);
-        let path = std::env::join_paths(folders.filter(|folder| Path::exists(folder))).unwrap();
-        let incomplete = Isolated::default().env("LD_LIBRARY_PATH", path);
-        incomplete.run(|| drop(first_error(SCALE, &["has no cuLinkComplete"])));
+        Isolated::default().with_simulator("incomplete").run(|| drop(first_error(SCALE, &["has no cuLinkComplete"])));
     }
 }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use gst::ffi::GST_MAP_READ;
 use gst::prelude::*;
 
-use super::{eventually, numbered};
+use super::numbered;
 use crate::support::driver::{MAP_CUDA, Primary, cuda, mapped, sys};
 use crate::support::{self, Chain, caps, isolated, sim, with_and_without_libgstcuda};
 use crate::transfer::raw::Picture;
@@ -47,7 +47,9 @@ fn block(chain: &Chain, input: &gst::Buffer, is_blocked: impl Fn(u64) -> bool, w
                 assert!(pushed.fetch_add(1, Ordering::Relaxed) < 100, "nothing holds the element back");
             }
         });
-        eventually("the element to block", || pusher.is_finished() || is_blocked(pushed.load(Ordering::Relaxed)));
+        support::repeat_until("the element to block", || {
+            pusher.is_finished() || is_blocked(pushed.load(Ordering::Relaxed))
+        });
         // The outcome is the same either way, but the test is for an element that is asleep already.
         std::thread::sleep(Duration::from_millis(20));
         wake();
@@ -106,7 +108,7 @@ fn a_flush_wakes_an_element_that_drains_a_stalled_gpu() {
         chain.push(frame(0));
         let (pad, waits) = (chain.harness.srcpad().unwrap(), sim::calls("cuEventQuery"));
         let ending = std::thread::spawn(move || pad.push_event(gst::event::Eos::new()));
-        eventually("the element to block", || sim::calls("cuEventQuery") > waits + 50);
+        support::repeat_until("the element to block", || sim::calls("cuEventQuery") > waits + 50);
         start_flush(&chain)();
         ending.join().unwrap();
         sim::hold(false);
@@ -135,7 +137,7 @@ fn a_long_kernel_on_the_default_stream_holds_nothing_up() {
         // The driver may wait for the whole context when it loads or allocates.
         for numbers in [0..10, 10..20] {
             numbers.for_each(|number| passes_a_frame(&mut chain, number));
-            support::repeat_until("the end of compiling", || !support::is_compiling());
+            support::wait_for_compiles();
         }
         spinner.spin(null_mut(), Duration::from_secs(3));
         (20..40).for_each(|number| passes_a_frame(&mut chain, number));

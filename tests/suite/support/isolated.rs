@@ -6,6 +6,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 
+use super::sim;
+
 const IN_CHILD: &str = "TEST_ISOLATED";
 const FINISHED: &str = "the isolated test ran to its end";
 /// A child that hangs is ended by SIGALRM.
@@ -31,6 +33,18 @@ pub fn with_and_without_libgstcuda(body: impl Fn()) {
     Isolated::default().without_libgstcuda().run(&body);
 }
 
+/// Runs `body` for each of the two, and has NVIDIA's assembler judge each kernel that it needs. The simulator then checks
+/// Hopper's overlapping launches too.
+pub fn on_maxwell_and_hopper(body: impl Fn()) {
+    let Some(ptxas) = std::env::var_os("TEST_PTXAS") else { return super::skip("TEST_PTXAS names no ptxas") };
+    for capability in ["50", "90"].into_iter().filter(|_| sim::require()) {
+        Isolated::default().env("CUDA_SIM_PTXAS", &ptxas).env("CUDA_SIM_COMPUTE_CAPABILITY", capability).run(|| {
+            body();
+            assert!(sim::calls("cuLinkComplete") > 10 && sim::violations() == 0);
+        });
+    }
+}
+
 impl Isolated {
     pub fn env(mut self, name: &str, value: impl Into<OsString>) -> Self {
         self.env.push((name.into(), value.into()));
@@ -47,13 +61,36 @@ impl Isolated {
         self
     }
 
+    /// With another of the simulator's libraries: `incomplete` or `oldest`.
+    pub fn with_simulator(self, variant: &str) -> Self {
+        let path = std::env::var_os("LD_LIBRARY_PATH").unwrap();
+        let folders = std::env::split_paths(&path).flat_map(|folder| [folder.join(variant), folder]);
+        self.env("LD_LIBRARY_PATH", std::env::join_paths(folders.filter(|folder| folder.exists())).unwrap())
+    }
+
     /// Starts the child through another program, such as valgrind.
     pub fn under(mut self, command: &[&str]) -> Self {
         self.wrapper = command.iter().map(|&word| word.into()).collect();
         self
     }
 
+    /// Fails if `body` leaves a GStreamer object alive. The tracer lists them at the very end, with a warning.
+    pub fn run_tracing_leaks(self, body: impl FnOnce()) {
+        self.env("GST_TRACERS", "leaks").env("GST_DEBUG", "GST_TRACER:7").env("G_DEBUG", "fatal-warnings").run(|| {
+            super::init_bare();
+            assert_eq!(gst::active_tracers().len(), 1);
+            body();
+            // SAFETY: nothing uses GStreamer after this.
+            unsafe { gst::deinit() };
+        });
+    }
+
     pub fn run(self, body: impl FnOnce()) {
+        self.output(body);
+    }
+
+    /// Runs `body`, and returns what the child wrote to stderr.
+    pub fn output(self, body: impl FnOnce()) -> String {
         if std::env::var_os(IN_CHILD).is_some() {
             // SAFETY: takes no pointers.
             unsafe { libc::alarm(PATIENCE_SECONDS * super::effort() as u32) };
@@ -95,5 +132,6 @@ impl Isolated {
             super::mark_skipped();
         }
         err.lines().filter(|line| line.starts_with("SKIPPED") || line.starts_with("MEASURED")).for_each(super::report);
+        err.into_owned()
     }
 }

@@ -20,7 +20,7 @@ use gst::prelude::*;
 
 pub use chain::{Chain, stat};
 pub use frame::{Frame, Layout, row_bytes, rows};
-pub use isolated::{Isolated, isolated, with_and_without_libgstcuda};
+pub use isolated::{Isolated, isolated, on_maxwell_and_hopper, with_and_without_libgstcuda};
 
 /// Registers the plugin, and touches no device.
 pub fn init_bare() {
@@ -85,6 +85,7 @@ pub fn rng() -> fastrand::Rng {
 }
 
 /// Calls `step` until it says that `what` has come, which another thread brings about.
+#[track_caller]
 pub fn repeat_until(what: &str, mut step: impl FnMut() -> bool) {
     let start = std::time::Instant::now();
     for round in 0.. {
@@ -92,14 +93,21 @@ pub fn repeat_until(what: &str, mut step: impl FnMut() -> bool) {
             return;
         }
         assert!(start.elapsed().as_secs() < 120, "{what} never came");
-        std::thread::sleep(std::time::Duration::from_millis(if round < 8 { 0 } else { 10 }));
+        std::thread::sleep(std::time::Duration::from_millis((round / 8).min(10)));
     }
 }
+
+pub const COMPILE_THREAD: &str = "rscuda-compile";
 
 /// Whether one of the process's threads is compiling a kernel ahead of need.
 pub fn is_compiling() -> bool {
     let name = |task: std::fs::DirEntry| std::fs::read_to_string(task.path().join("comm")).unwrap_or_default();
-    std::fs::read_dir("/proc/self/task").unwrap().flatten().any(|task| name(task).trim() == "rscuda-compile")
+    std::fs::read_dir("/proc/self/task").unwrap().flatten().any(|task| name(task).trim() == COMPILE_THREAD)
+}
+
+/// Returns once no thread of the process is compiling a kernel.
+pub fn wait_for_compiles() {
+    repeat_until("the end of compiling", || !is_compiling());
 }
 
 /// `TEST_EFFORT`, by which the seeded tests multiply their length.

@@ -60,6 +60,20 @@ pub fn allocations(device: i32) -> u64 {
     control!(cusim_allocations(device => i32) -> u64)
 }
 
+/// Launches of a kernel whose PTX has been run.
+pub fn interpreted(kernel: &str) -> u64 {
+    let kernel = CString::new(kernel).unwrap();
+    control!(cusim_interpreted(kernel.as_ptr() => *const c_char) -> u64)
+}
+
+/// Checks, where the driver is the simulator, that every context has gone and that nothing was misused.
+#[track_caller]
+pub fn assert_all_released() {
+    if present() {
+        assert_eq!((live("context"), violations()), (0, 0));
+    }
+}
+
 pub fn violations() -> u64 {
     control!(cusim_violations() -> u64)
 }
@@ -73,6 +87,12 @@ pub fn failing<T>(nth: u64, error: i32, run: impl FnOnce() -> T) -> Option<(Stri
     let name = control!(cusim_failed_call() -> *const c_char);
     // SAFETY: it is null or a static string.
     (!name.is_null()).then(|| (unsafe { CStr::from_ptr(name) }.to_string_lossy().into_owned(), result))
+}
+
+/// Whether the last injected failure reached a thread of this name.
+pub fn failed_on(thread: &str) -> bool {
+    let thread = CString::new(thread).unwrap();
+    control!(cusim_failed_on(thread.as_ptr() => *const c_char) -> i32) != 0
 }
 
 /// Drops the `nth` event wait from now; 0 for none, -1 for all.
