@@ -24,13 +24,17 @@ fn main() -> Result<(), Box<dyn Error>> {
     gst_plugin_version_helper::info();
     println!("cargo::rerun-if-changed={KERNELS}/device");
     println!("cargo::rerun-if-changed={KERNELS}/generic");
+    let (out, mut templates) = (env::var("OUT_DIR")?, Vec::new());
     for entry in fs::read_dir(format!("{KERNELS}/device"))? {
         let file = entry?.file_name();
         let Some(name) = file.to_str().and_then(|file| file.strip_suffix(".cu")) else { continue };
         match generic_ptx(name) {
-            Ok(ptx) => fs::write(Path::new(&env::var("OUT_DIR")?).join(format!("{name}.ptx")), ptx)?,
+            Ok(ptx) => fs::write(Path::new(&out).join(format!("{name}.ptx")), ptx)?,
             Err(cause) => println!("cargo::error=the PTX of {name}.cu is out of date ({cause}): run tools/make-ptx"),
         }
+        templates.push(format!("Template::new({name:?}, include_str!(\"{name}.ptx\"))"));
     }
-    Ok(())
+    templates.sort();
+    let list = format!("static TEMPLATES: [Template; {}] = [{}];", templates.len(), templates.join(", "));
+    Ok(fs::write(Path::new(&out).join("templates.rs"), list)?)
 }

@@ -12,4 +12,13 @@ mod negotiation;
 mod runtime;
 mod video;
 
+// The engine's own tests need its private modules, and the suite's reference.
+#[cfg(test)]
+#[path = "../tests/engine/mod.rs"]
+mod engine_tests;
+#[cfg(test)]
+extern crate self as gstrscuda;
+#[cfg(test)]
+use engine_tests::{reference, support};
+
 pub use api::plugin::{plugin_desc, plugin_register_static};

@@ -27,9 +27,16 @@ fn lens(size: [u32; 2]) -> Lens {
     Lens::new(size, 0.7, &[-0.28, 0.09, 8e-4, -5e-4, -0.012])
 }
 
-fn warp(size: [u32; 2]) -> Fed {
-    let (lens, nv12) = (lens(size), caps::host("NV12", size[0], size[1]));
-    Fed::new(&format!("rscudawarp {}", lens.properties()), [&nv12; 2], &nv12, 1)
+/// About the middle of the frame.
+fn turn(size: [u32; 2], degrees: f64) -> Lens {
+    let ((sin, cos), [x, y]) = (degrees.to_radians().sin_cos(), size.map(|side| f64::from(side - 1) / 2.0));
+    let homography = [cos, -sin, x - cos * x + sin * y, sin, cos, y - sin * x - cos * y, 0.0, 0.0, 1.0];
+    Lens { homography, ..Lens::new(size, 1.0, &[]) }
+}
+
+fn warp(lens: Lens, format: &str, size: [u32; 2]) -> Fed {
+    let caps = caps::host(format, size[0], size[1]);
+    Fed::new(&format!("rscudawarp {}", lens.properties()), [&caps; 2], &caps, 1)
         .checked(1, |frames, got| lens.apply(&frames[0], Rect::whole(&got.info), &got.info))
 }
 
@@ -53,7 +60,24 @@ pub fn measure(wanted: &dyn Fn(&str) -> bool, mut floors: Option<&mut Floors>) -
     if wanted("L1") {
         let lens = lens(size);
         let npp = floors.and_then(|floors| npp::remap(floors, |x, y| lens.source(x, y).unwrap()));
-        row("L1", "4K NV12, undistorted", &[Floor(2.5), Npp(1.0)], warp(size), nv12, npp);
+        row("L1", "4K NV12, undistorted", &[Floor(2.5), Npp(1.0)], warp(lens, "NV12", size), nv12, npp);
+    }
+    if wanted("L2") {
+        row("L2", "4K NV12, turned by 7 degrees", &[Floor(2.5)], warp(turn(size, 7.0), "NV12", size), nv12, None);
+    }
+    for (name, format, method) in
+        [("L1-RGBA", "RGBA", "bilinear"), ("L1-RGB", "RGB", "bilinear"), ("L1-catrom", "NV12", "catrom")]
+    {
+        if wanted(name) {
+            row(
+                name,
+                &format!("4K {format}, undistorted, `{method}`"),
+                &[],
+                warp(Lens { method, ..lens(size) }, format, size),
+                None,
+                None,
+            );
+        }
     }
     results
 }

@@ -41,7 +41,7 @@ fn launch_line(row: &Row, contender: Contender) -> String {
         Contender::Cpu => return format!("videoconvertscale n-threads=0{}", if row.queue { " ! queue" } else { "" }),
     };
     let parts = [
-        (row.source != Source::Device, format!("{prefix}cudaupload")),
+        (row.source != Source::Device, format!("{prefix}cudaupload {}", if row.converts() { "" } else { properties })),
         (row.converts(), format!("{prefix}cudaconvertscale {properties}")),
         (row.to_host, format!("{prefix}cudadownload")),
         (row.queue, "queue max-size-buffers=3 max-size-bytes=0 max-size-time=0".into()),

@@ -18,6 +18,8 @@ pub struct Fed {
     outputs: usize,
     held: VecDeque<gst::Buffer>,
     pushed: usize,
+    /// Is given the number of each frame, before it is pushed.
+    change: Box<dyn Fn(&Chain, usize)>,
 }
 
 impl Fed {
@@ -27,7 +29,11 @@ impl Fed {
         let noise: Vec<_> = (0..RING).map(|_| Frame::noise(&info, &mut rng)).collect();
         let ring = noise.iter().map(Frame::to_pitched_device_buffer).collect();
         let chain = Chain::new(launch, &caps::on_device(from[0]), &caps::on_device(to));
-        Fed { chain, noise, ring, outputs, held: VecDeque::new(), pushed: 0 }
+        Fed { chain, noise, ring, outputs, held: VecDeque::new(), pushed: 0, change: Box::new(|_, _| ()) }
+    }
+
+    pub fn changing(self, change: impl Fn(&Chain, usize) + 'static) -> Fed {
+        Fed { change: Box::new(change), ..self }
     }
 
     /// Holds the last output of the first `frames` inputs to `reference`, and then warms up.
@@ -47,6 +53,7 @@ impl Fed {
     /// Returns the last output, which may not be complete yet.
     fn push(&mut self, frames: usize) -> gst::Buffer {
         for _ in 0..frames {
+            (self.change)(&self.chain, self.pushed);
             self.chain.push(self.ring[self.pushed % RING].clone());
             self.pushed += 1;
             self.held.extend(std::iter::from_fn(|| self.chain.harness.try_pull()));

@@ -8,6 +8,7 @@ mod batches;
 mod broadcast;
 mod cameras;
 mod chain;
+mod crops;
 mod extras;
 mod fed;
 mod floors;
@@ -34,8 +35,9 @@ use rayon::prelude::*;
 type Section = fn(&dyn Fn(&str) -> bool, Option<&mut floors::Floors>) -> Vec<report::Measured>;
 
 /// The main table's parts, after `rows`.
-const SECTIONS: [(&str, Section); 4] = [
+const SECTIONS: [(&str, Section); 5] = [
     ("batches", batches::measure),
+    ("crops", crops::measure),
     ("walls", walls::measure),
     ("broadcast", broadcast::measure),
     ("cameras", cameras::measure),

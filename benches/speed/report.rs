@@ -60,6 +60,7 @@ fn judge(result: &Measured, target: Target) -> String {
         Target::Nvcodec(goal) => nvcodec.map(|cost| verdict(cost.time / ours.time, "x nvcodec", goal..)),
         Target::Npp(goal) => npp.map(|cost| verdict(cost.time / ours.time, "x NPP", goal..)),
         Target::Cpu(goal) => nvcodec.map(|cost| verdict(ours.cpu / cost.cpu, "x its CPU", ..=goal)),
+        Target::GpuStill(goal, still) => gpu.map(|gpu| verdict(gpu / still, "x the fixed crop on the GPU", ..=goal)),
         Target::Still(goal, still) => Some(verdict(ours.time / still, "x the still wall", ..=goal)),
     };
     judged.unwrap_or("the peer is not installed".into())

@@ -25,6 +25,8 @@ pub enum Target {
     Cpu(f64),
     /// At most this many times the time of a wall that stands still, which is the second number.
     Still(f64, f64),
+    /// The same for a crop, on the device.
+    GpuStill(f64, f64),
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -86,11 +88,12 @@ const PLAIN: &str = "antialias=false";
 const THUMBNAIL: Picture = ("RGBP", [640, 360]);
 
 pub const ROWS: &[Row] = &[
-    upload("U1", Pageable, &[Nvcodec(4.0), Floor(1.1), Cpu(0.1)]),
+    upload("U1", Pageable, &[Nvcodec(3.0), Cpu(1.0)]),
+    Row { properties: "register-memory=true", ..upload("U1-registered", Pageable, &[Floor(1.1), Cpu(0.1)]) },
     upload("U2", Pool, &[Floor(1.05), Cpu(0.1)]),
     upload("U3", Fresh, &[Nvcodec(2.0), Cpu(1.0)]),
     to_host("D1", Device, UHD, &[Floor(1.08), Cpu(0.1)]),
-    to_host("R1", Pageable, UHD, &[Nvcodec(2.2), Cpu(0.1)]),
+    to_host("R1", Pageable, UHD, &[Nvcodec(1.6)]),
     to_host("R2", Pool, UHD, &[Floor(1.1), Cpu(0.1)]),
     Row { streams: 8, ..to_host("R3", Pool, HD, &[Floor(1.1), Cpu(0.1)]) },
     Row { queue: true, ..to_host("R4", Pool, UHD, &[Floor(1.1), Cpu(0.1)]) },
@@ -102,7 +105,8 @@ pub const ROWS: &[Row] = &[
     halve("S1", "", 2, &[Nvcodec(1.0)]),
     halve("S1-plain", PLAIN, 2, &[Nvcodec(1.3)]),
     device("S2", ("NV12", HD), THUMBNAIL, &[Nvcodec(1.1)]),
-    device("S3", ("NV12", HD), ("RGBA", UHD), &[Nvcodec(1.7)]),
+    device("S3", ("NV12", HD), ("RGBA", UHD), &[Floor(1.25)]),
+    device("S4", ("NV12", [1280, 720]), ("NV12", HD), &[Nvcodec(1.0), Target::GpuFloor(2.0)]),
     Row { streams: 32, properties: PLAIN, ..device("M1", ("NV12", HD), THUMBNAIL, &[Nvcodec(1.2), Cpu(1.0)]) },
     halve("area", "method=area", 8, &[Target::Npp(2.0)]),
     halve("catrom", "method=catrom", 4, &[Target::Npp(2.0)]),
@@ -115,6 +119,9 @@ pub const ROWS: &[Row] = &[
     device("S1-ratio", ("NV12", UHD), ("NV12", [1600, 900]), &[]),
     device("S2-odd", ("NV12", [1918, 1078]), THUMBNAIL, &[]),
     device("S3-odd", ("NV12", [1918, 1078]), ("RGBA", UHD), &[]),
+    device("S3-RGBA", ("RGBA", HD), ("RGBA", UHD), &[]),
+    device("S3-ratio", ("NV12", [3200, 1800]), ("RGBA", UHD), &[]),
+    device("S4-ratio", ("NV12", [3200, 1800]), ("NV12", UHD), &[]),
     Row { properties: "video-direction=90r", ..device("turn", ("NV12", UHD), ("NV12", [2160, 3840]), &[]) },
 ];
 

@@ -3,19 +3,33 @@
 
 use super::driver::{fetch, sys};
 use super::handle::Handle;
-use super::{Context, Error, Result};
+use super::{Context, Error, Result, Texels};
 
+/// All that a plan depends on, of a device.
 #[derive(Debug, Clone, Copy)]
-pub struct Multiprocessors {
-    pub count: u32,
+pub struct Capabilities {
+    pub multiprocessors: u32,
     /// The most that one block can have.
     pub shared_bytes: u32,
+    /// A kernel can start before the one ahead of it has ended, as it can from Hopper on.
+    pub overlaps: bool,
+    /// Frames can be textures, and gathers from those have not been seen to fail.
+    pub gathers: bool,
 }
 
 impl Context {
-    pub fn multiprocessors(&self) -> Result<Multiprocessors> {
-        let count = self.handle.attribute(sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
-        Ok(Multiprocessors { count: count.max(1) as u32, shared_bytes: self.handle.most_shared_bytes()? as u32 })
+    pub fn capabilities(&self) -> Result<Capabilities> {
+        use sys::CUdevice_attribute::*;
+        let get = |attribute| self.handle.attribute(attribute).map(|value| value.max(1) as usize);
+        Ok(Capabilities {
+            multiprocessors: get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u32,
+            shared_bytes: self.handle.most_shared_bytes()? as u32,
+            overlaps: get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? >= 9,
+            gathers: self.gathers_work.get() != Some(&false)
+                && get(CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT)? <= Texels::ALIGNMENT
+                && get(CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT)? <= Texels::PITCH_ALIGNMENT
+                && get(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LINEAR_PITCH)? >= Texels::MAX_PITCH,
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 //! A CUDA context, primary or borrowed, and what is kept for each one.
 
 use std::ffi::c_void;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 
@@ -17,12 +17,15 @@ pub struct Context {
     modules: ModuleCache,
     pub(super) pool: Mutex<Option<Arc<Pool>>>,
     utility: Mutex<Option<Arc<Stream>>>,
+    /// On pitched memory, once that has been tried.
+    pub gathers_work: OnceLock<bool>,
 }
 
 impl Context {
     fn new(raw: sys::CUcontext, device: sys::CUdevice, owner: Option<Owner>) -> Arc<Self> {
         let handle = Arc::new(Handle { raw: Raw(raw), device, spare_events: Mutex::default(), owner });
-        Arc::new(Context { handle, modules: ModuleCache::default(), pool: Mutex::default(), utility: Mutex::default() })
+        let (modules, pool, utility, gathers_work) = Default::default();
+        Arc::new(Context { handle, modules, pool, utility, gathers_work })
     }
 
     /// The device's primary context, which the CUDA runtime and so PyTorch and TensorRT also use.
@@ -80,13 +83,6 @@ impl Context {
 
     pub fn is(&self, other: &Context) -> bool {
         self.raw() == other.raw()
-    }
-
-    /// Whether a kernel can start before the one ahead of it has ended, as it can from Hopper on.
-    pub fn overlaps_launches(&self) -> Result<bool> {
-        let major = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
-        // SAFETY: takes no pointer but its result.
-        Ok(unsafe { fetch!(cuDeviceGetAttribute(major, self.handle.device)) }? >= 9)
     }
 
     /// Whether a copy from `other` can stay off the host.

@@ -24,8 +24,9 @@ mod pool;
 mod scratch;
 mod share;
 mod stream;
+mod texture;
 
-pub use capability::Multiprocessors;
+pub use capability::Capabilities;
 pub use context::Context;
 pub use copy::{Place, Rows};
 pub use driver::{Error, Result};
@@ -37,9 +38,10 @@ pub use image::Image;
 pub use memory::{DeviceMemory, PinnedMemory, RegisteredMemory};
 pub use module::{LaunchConfig, Module};
 pub use module_cache::CachedModule;
-pub use scratch::Scratch;
+pub use scratch::{Scratch, ScratchBuffer};
 pub use share::{IpcHandle, IpcMemory, VirtualMemory};
 pub use stream::Stream;
+pub use texture::{Texels, Texture};
 
 /// Keeps something that belongs to another library alive.
 pub type Owner = Box<dyn std::any::Any + Send + Sync>;

@@ -162,7 +162,7 @@ impl Module {
 
     /// # Safety
     /// `P` is the kernel's parameter, and all that the kernel touches lives until it has run.
-    pub unsafe fn launch<P>(&self, stream: &Stream, config: &LaunchConfig, parameter: &P) -> Result<()> {
+    pub unsafe fn launch<P: ?Sized>(&self, stream: &Stream, config: &LaunchConfig, parameter: &P) -> Result<()> {
         let LaunchConfig { blocks: [across, down, deep], threads: [x, y], shared_bytes, overlaps } = *config;
         let mut arguments = [std::ptr::from_ref(parameter) as *mut c_void];
         if shared_bytes > PLAIN_SHARED_BYTES && !self.has_all_shared_memory.load(Ordering::Acquire) {

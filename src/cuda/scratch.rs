@@ -72,3 +72,20 @@ impl Drop for Scratch {
         self.stream.context.release(|| unsafe { call!(cuMemFreeAsync(self.address, self.stream.raw.0)) });
     }
 }
+
+/// Scratch memory that is replaced when it is outgrown.
+#[derive(Default)]
+pub struct ScratchBuffer(Option<(Scratch, usize)>);
+
+impl ScratchBuffer {
+    /// Its address, and whether it is new.
+    pub fn reserve(&mut self, context: &Context, stream: &Arc<Stream>, size: usize) -> Result<(u64, bool)> {
+        let grows = size > self.0.as_ref().map_or(0, |(_, size)| *size);
+        if grows {
+            let size = size + size / 4;
+            self.0 = None;
+            self.0 = Some((Scratch::new(context, stream, size)?, size));
+        }
+        Ok((self.0.as_ref().map_or(0, |(scratch, _)| scratch.address()), grows))
+    }
+}

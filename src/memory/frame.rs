@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::allocator::Allocation;
 use super::{Error, Gpu, Result, Surface};
-use crate::cuda::{self, Context, Place, Rows, Stream};
+use crate::cuda::{self, Context, Place, Rows, Stream, Texels};
 use crate::kernels::{PlaneView, View};
 use crate::video::media::layout::{Layout, Plane, Planes};
 
@@ -177,10 +177,17 @@ impl Frame {
                 address: plane.offset as u64,
                 pitch,
                 rows: plane.rows,
+                bindable: Texels::can_start(plane.offset, pitch),
                 room: end - (plane.offset + (plane.rows - 1) * pitch),
             }
         };
         self.planes.iter().zip(&self.ends).map(view).collect()
+    }
+
+    /// A texture of one of its planes, which lives as long as the memory does.
+    pub fn texture(&self, texels: Texels) -> cuda::Result<u64> {
+        let holds = |surface: &&Arc<Surface>| texels.address.wrapping_sub(surface.address) < surface.size as u64;
+        self.surfaces.iter().find(holds).ok_or(cuda::Error::Unsupported("texture outside its frame"))?.texture(texels)
     }
 
     fn rows(&self, plane: usize) -> Rows<'_> {

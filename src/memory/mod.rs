@@ -10,7 +10,7 @@
 //! 1. An element's streaming state, and then its other locks. An external frame's state. The IPC server's state.
 //! 2. The registration record of a pageable memory. Under it, those of memories that have been freed.
 //! 3. A [`StreamSlot`].
-//! 4. The state of one [`Surface`], never of two.
+//! 4. The state of one [`Surface`], never of two. It holds the surface's textures too.
 //! 5. A context's utility stream.
 //! 6. A stream's timeline.
 //! 7. The locks under which none of ours is taken: a context's spare events, a stream's pace, a pool's recipe, an

@@ -11,9 +11,12 @@ use parking_lot::Mutex;
 
 use super::watch::Watcher;
 use crate::cuda::{
-    Context, DeviceMemory, Fence, Owner, PinnedMemory, Place, RegisteredMemory, Result, Rows, Stream, VirtualMemory,
-    cleanup,
+    Context, DeviceMemory, Fence, Owner, PinnedMemory, Place, RegisteredMemory, Result, Rows, Stream, Texels, Texture,
+    VirtualMemory, cleanup,
 };
+
+/// A surface that is used for frames of many sizes sheds its textures when it has more than this.
+const MOST_TEXTURES: usize = 64;
 
 /// The host's copy of device memory, made by the first CPU map.
 struct Mirror {
@@ -30,6 +33,8 @@ struct State {
     reads: Vec<Fence>,
     mirror: Option<Mirror>,
     watchers: Vec<Watcher>,
+    /// Each takes 4 us to make.
+    textures: Vec<Texture>,
     /// Nothing has been written since it left its pool, so its bytes mean nothing.
     fresh: bool,
 }
@@ -143,9 +148,25 @@ impl Surface {
         Rows { place: self.place(), address: self.address + offset as u64, pitch: self.size }
     }
 
+    /// A texture of a part of it, for work that follows [`Surface::acquire`].
+    pub fn texture(&self, texels: Texels) -> Result<u64> {
+        let textures = &mut self.state.lock().textures;
+        if let Some(texture) = textures.iter().find(|texture| texture.texels == texels) {
+            return Ok(texture.handle());
+        }
+        let texture = Texture::new(&self.context, texels)?;
+        let handle = texture.handle();
+        textures.push(texture);
+        Ok(handle)
+    }
+
     /// Makes `stream` wait until it may read or write.
     pub fn acquire(&self, stream: &Stream, writing: bool) -> Result<()> {
         let mut state = self.state.lock();
+        if writing && state.textures.len() > MOST_TEXTURES {
+            state.blockers(true).try_for_each(Fence::sync_patiently)?;
+            state.textures.clear();
+        }
         let dirty = state.mirror.as_ref().is_some_and(|mirror| mirror.dirty);
         state.blockers(writing || dirty).try_for_each(|fence| stream.wait(fence))?;
         if let Some(mirror) = state.mirror.as_mut().filter(|_| dirty) {

@@ -1,21 +1,36 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Jobs on a queue.
 
+use gst::prelude::*;
+
+use super::stats::Stats;
 use super::{Counter, Queue};
-use crate::kernels::{Compiling, Program, View};
+use crate::kernels::{Compiling, Engine, Frames, Images};
 use crate::memory::{Error, Frame, Residence, Result};
-use crate::video::job::{Background, Job, Layer, MAX_LAYERS};
+use crate::video::job::{Background, Job, Layer, MAX_LAYERS, Pass};
 use crate::video::media::Picture;
 
+/// Whether any of an element's inputs is.
+fn is_live(stats: &Stats) -> bool {
+    stats.element.upgrade().iter().flat_map(|element| element.sink_pads()).any(|pad| {
+        let mut query = gst::query::Latency::new();
+        pad.peer_query(&mut query) && query.result().0
+    })
+}
+
 impl Queue {
-    fn take_program(&mut self) -> Result<Box<Program>> {
-        self.program.take().map_or_else(|| Ok(Program::new(&self.gpu.context, &self.stream)?.into()), Ok)
+    pub fn is_live(&self) -> bool {
+        is_live(&self.stats)
+    }
+
+    fn take_engine(&mut self) -> Result<Box<Engine>> {
+        self.engine.take().map_or_else(|| Ok(Engine::new(&self.gpu.context, &self.stream)?.into()), Ok)
     }
 
     /// Starts compiling, on another thread, what a job that may come would need.
-    pub fn prepare(&mut self, job: &Job) -> Result<Compiling> {
-        let program = self.take_program()?;
-        Ok(self.program.insert(program).prepare(job)?)
+    pub fn prepare(&mut self, job: impl Into<Job>) -> Result<Compiling> {
+        let engine = self.take_engine()?;
+        Ok(self.engine.insert(engine).prepare(job.into())?)
     }
 
     /// Queues any number of layers, or none, over what `target` holds.
@@ -28,29 +43,32 @@ impl Queue {
     ) -> Result<()> {
         while !layers.is_empty() {
             let upper = layers.split_off(layers.len().min(MAX_LAYERS));
-            self.draw(&Job::new(picture, Background::Target, std::mem::replace(&mut layers, upper)), frames, target)?;
+            self.draw(Pass::new(picture, Background::Target, std::mem::replace(&mut layers, upper)), frames, target)?;
         }
         Ok(())
     }
 
     /// Queues a job. `frames` are those that its layers number, from [`Queue::on_device`] or of our own.
-    pub fn draw(&mut self, job: &Job, frames: &[Frame], target: &Frame) -> Result<()> {
+    pub fn draw(&mut self, job: impl Into<Job>, frames: &[Frame], target: &Frame) -> Result<()> {
         let is_here =
             |frame: &Frame| matches!(frame.residence(), Residence::Device(context) if context.is(&self.gpu.context));
         if !frames.iter().chain([target]).all(is_here) {
             return Err(Error::Failed("a frame is not in this context's device memory".into()));
         }
-        let views: Vec<View> = frames.iter().map(Frame::view).collect();
-        let mut program = self.take_program()?;
+        let (images, stats) = (Images::new(frames.iter().map(Frame::view), target.view()), self.stats.clone());
+        let texture = &|input: usize, texels| frames[input].texture(texels);
+        let is_live = &|| is_live(&stats);
+        let mut engine = self.take_engine()?;
         let outcome = self.submit(frames, [target], |stream| {
-            let settled = !frames.iter().flat_map(Frame::surfaces).any(|surface| surface.is_being_written_on(stream));
+            let complete = !frames.iter().flat_map(Frame::surfaces).any(|surface| surface.is_being_written_on(stream));
             // SAFETY: the frames are of this context, and the work is submitted on them.
-            Ok(unsafe { program.run(job, &views, &target.view(), settled) }?)
+            Ok(unsafe { engine.run(job.into(), Frames { images, complete, texture, is_live }) }?)
         });
-        self.program = Some(program);
+        self.engine = Some(engine);
         let outcome = outcome?;
         self.stats.add(outcome.path.into(), 1);
         self.stats.add(Counter::Specialised, outcome.specialised.into());
+        self.stats.add(Counter::Texture, outcome.textures.into());
         self.stats.add(Counter::Bytes, frames.iter().map(Frame::bytes).sum::<usize>() as u64);
         Ok(())
     }

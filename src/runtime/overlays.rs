@@ -13,7 +13,7 @@ use gst_video::{
 use super::{Bitmap, Queue};
 use crate::memory::{Frame, Result};
 use crate::video::job::geometry::{Area, Orientation, Placement};
-use crate::video::job::{Background, Job, Layer, Source};
+use crate::video::job::{Background, Layer, Pass, Source};
 use crate::video::media::Picture;
 use crate::video::media::layout::{Plane, Shape};
 use crate::video::{Refusal, refuse};
@@ -176,7 +176,7 @@ impl Overlays {
         if self.prepared.replace(*target) == Some(*target) {
             return Ok(());
         }
-        queue.prepare(&Job::new(target, Background::Target, vec![Overlays::sample(0)?])).map(drop)
+        queue.prepare(Pass::new(target, Background::Target, vec![Overlays::sample(0)?])).map(drop)
     }
 
     /// The layers of `buffer`'s overlays, for a frame that is placed so in `target`. Adds their frames to `frames`.

@@ -8,7 +8,7 @@ use super::flush::FlushSignal;
 use super::in_flight::InFlight;
 use super::stats::{Counter, Stats};
 use crate::cuda::{Event, Stream};
-use crate::kernels::Program;
+use crate::kernels::Engine;
 use crate::memory::{self, Frame, Gpu, Observer, Registrar, Residence, Result, Stager, Surface};
 
 /// Any number of frames, such as `[]`, `[&frame]` or `&frames`.
@@ -30,7 +30,7 @@ pub struct Queue {
     /// These take the inputs that a kernel cannot read where they are, and bitmaps.
     pub(super) staging_surfaces: Vec<Arc<Surface>>,
     /// Made by the first job.
-    pub(super) program: Option<Box<Program>>,
+    pub(super) engine: Option<Box<Engine>>,
 }
 
 impl Queue {
@@ -51,7 +51,7 @@ impl Queue {
             registrar: Registrar::default(),
             profiling: profiling.clone(),
             staging_surfaces: Vec::new(),
-            program: None,
+            engine: None,
         })
     }
 

@@ -25,6 +25,7 @@ pub enum Counter {
     Debayer,
     Warp,
     Specialised,
+    Texture,
     Registered,
     Staged,
     ThroughHost,
@@ -35,7 +36,7 @@ pub enum Counter {
     Dropped,
 }
 
-const NAMES: [&str; 18] = [
+const NAMES: [&str; 19] = [
     "frames",
     "bytes",
     "gpu-time",
@@ -46,6 +47,7 @@ const NAMES: [&str; 18] = [
     "debayer",
     "warp",
     "specialised",
+    "texture",
     "registered",
     "staged",
     "through-host",
@@ -129,8 +131,7 @@ impl Stats {
         // A failure here will fail the stream as well, which reports it.
         let _ = self.collect();
         let counts = NAMES.into_iter().zip(self.counters.iter().map(|counter| counter.load(Ordering::Relaxed)));
-        // No kernel counts as `texture`, but programs may read it.
-        let fields = counts.chain([("texture", 0), ("scratch-used", used), ("scratch-reserved", reserved)]);
+        let fields = counts.chain([("scratch-used", used), ("scratch-reserved", reserved)]);
         let fields = fields.chain([("registered-bytes", crate::memory::registered_bytes() as u64)]);
         gst::Structure::from_iter(
             "application/x-rscuda-stats",

@@ -53,3 +53,45 @@ fn no_import_points_upward() {
     assert!(imports > 100, "only {imports} imports were found");
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
+
+/// The engine's modules, likewise.
+const ENGINE: [&str; 5] = ["abi", "passes", "plan", "jit", "exec"];
+
+/// The modules that a file names by way of `super`, which are its neighbours.
+fn neighbours(file: &Path) -> Vec<PathBuf> {
+    let text = std::fs::read_to_string(file).unwrap();
+    let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+    let paths = code.split("super::").skip(1).map(|rest| rest.split([';', '(', '\n']).next().unwrap());
+    let words = paths.flat_map(|path| {
+        path.split(|c: char| !c.is_alphanumeric() && c != '_').take(if path.starts_with('{') { 99 } else { 1 })
+    });
+    let found =
+        |word: &str| Some(file.with_file_name(format!("{word}.rs"))).filter(|other| other.exists() && other != file);
+    words.filter_map(found).collect()
+}
+
+#[test]
+fn the_engine_has_no_circle_of_imports() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/kernels");
+    let mut files: Vec<_> = sources(&root).into_iter().filter(|file| *file != root.join("mod.rs")).collect();
+    let rank = |name: &str| ENGINE.iter().position(|&module| module == name);
+    for file in &files {
+        let (text, module) =
+            (std::fs::read_to_string(file).unwrap(), file.strip_prefix(&root).unwrap().iter().next().unwrap());
+        let own =
+            rank(module.to_str().unwrap()).unwrap_or_else(|| panic!("{file:?} is in none of the engine's modules"));
+        for name in words_after(&text, "crate::kernels::") {
+            assert!(rank(name).is_some_and(|imported| imported < own), "{file:?} imports kernels::{name}");
+        }
+        assert!(!text.contains("super::super"), "{file:?} leaves its module by way of `super`");
+        assert!(
+            file.ends_with("abi/layout.rs") || !text.contains("repr(C)"),
+            "{file:?} has a layout that nothing checks"
+        );
+    }
+    assert!(files.iter().flat_map(|file| neighbours(file)).count() > 30);
+    while !files.is_empty() {
+        let free = files.iter().position(|file| !neighbours(file).iter().any(|other| files.contains(other)));
+        files.remove(free.unwrap_or_else(|| panic!("there is a circle among {files:#?}")));
+    }
+}

@@ -18,7 +18,7 @@ use crate::negotiation::{caps, regions};
 use crate::runtime::{Counter, OutputPool, Overlays, Queue};
 use crate::video::Refusal;
 use crate::video::job::geometry::Area;
-use crate::video::job::{self, Blend, Job, Layer, Source};
+use crate::video::job::{self, Blend, Layer, Pass, Source};
 use crate::video::media::Rect;
 use crate::video::media::layout::Located;
 
@@ -69,14 +69,14 @@ impl<'a> Input<'a> {
     }
 }
 
-fn job(output: &Stream, settings: &Settings, layers: Vec<Layer>) -> Job {
+fn job(output: &Stream, settings: &Settings, layers: Vec<Layer>) -> Pass {
     let background = match settings.background {
         Background::Checker => job::Background::Checker,
         Background::Black => job::Background::Colour(0xff00_0000),
         Background::White => job::Background::Colour(0xffff_ffff),
         Background::Transparent => job::Background::Colour(0),
     };
-    Job::new(&output.picture, background, layers)
+    Pass::new(&output.picture, background, layers)
 }
 
 /// Belongs to the streaming thread.
@@ -112,7 +112,7 @@ impl Canvas {
         let source = Source { filter: settings.filter, ..Source::whole(0, &input.picture) };
         let layer = Layer::new(source, Rect::whole(output.picture.size).into());
         let text = caps::has_overlays(&input.caps).then(|| Overlays::sample(1)).transpose()?;
-        self.queue.prepare(&job(output, settings, [layer].into_iter().chain(text).collect())).map(Some)
+        self.queue.prepare(job(output, settings, [layer].into_iter().chain(text).collect())).map(Some)
     }
 
     /// The buffer that the next [`Canvas::draw`] fills.
@@ -151,7 +151,7 @@ impl Canvas {
                 layers.append(&mut overlays);
             }
             frames.push(self.queue.on_device(frame, &located.layout)?);
-            layers.push(layer);
+            layers.push(layer.clone());
             if let Some(mut placement) = layer.placement() {
                 // A property of the pad must not wait for an upload.
                 let mut uploads = std::mem::take(&mut input.pad.imp().state.lock().overlays);
@@ -166,7 +166,7 @@ impl Canvas {
             }
         }
         layers.append(&mut overlays);
-        self.queue.draw(&job(output, settings, layers), &frames, &target)?;
+        self.queue.draw(job(output, settings, layers), &frames, &target)?;
         self.queue.stats.add(Counter::Frames, 1);
         Ok(())
     }

@@ -10,7 +10,7 @@ use gst_video::VideoOrientationMethod;
 use parking_lot::Mutex;
 
 use super::interlace;
-use super::lut::LutFile;
+use super::lut::{Look, LutFile};
 use crate::elements::base::property::{Declaration, Property, Table};
 use crate::elements::base::{Negotiated, PadFormat, Transform, TransformImpl, options, pad_templates, transform};
 use crate::kernels;
@@ -18,9 +18,8 @@ use crate::memory::{self, Kind, Observer};
 use crate::negotiation::{caps, fixate, metas};
 use crate::runtime::Queue;
 use crate::video::Refusal;
+use crate::video::job::Options;
 use crate::video::job::geometry::{Orientation, Placement};
-use crate::video::job::operations::Grade;
-use crate::video::job::{Job, Options};
 use crate::video::media::Picture;
 use crate::video::media::Rect;
 
@@ -46,7 +45,7 @@ impl Settings {
 #[derive(Default)]
 pub struct Converter {
     pub settings: Mutex<Settings>,
-    grade: Mutex<Grade>,
+    look: Mutex<Look>,
     lut: LutFile,
     /// Whether the format and the colour may change.
     pub recolours: AtomicBool,
@@ -54,7 +53,7 @@ pub struct Converter {
     size_is_open: AtomicBool,
     /// The input's and the output's.
     pictures: Mutex<Option<[Picture; 2]>>,
-    /// Whether the kernel for a crop has been asked for, while buffers pass through.
+    /// Whether the kernels for a later crop or turn have been asked for.
     prepared: AtomicBool,
     /// Of the latest frame, for events that come from other threads.
     placement: Mutex<Option<Placement>>,
@@ -87,16 +86,16 @@ impl Converter {
         properties.push(Property::new(
             Declaration::new("gain", "Gain", blurb).range(0.0, 65535.0).controllable(),
             1.0,
-            |own: &Converter| own.grade.lock().gain.unwrap_or(1.0),
+            |own: &Converter| own.look.lock().gain.unwrap_or(1.0),
             // From now on it is data, even while it is 1.
-            |own, gain| own.grade.lock().gain = Some(gain),
+            |own, gain| own.look.lock().gain = Some(gain),
         ));
         let blurb = "The path of a .cube file, which takes the place of the automatic tone and gamut mapping";
         properties.push(Property::new(
             Declaration::new("lut", "LUT", blurb),
             None,
             |own: &Converter| own.lut.path(),
-            |own, path| own.lut.set(own.obj().upcast_ref(), path, &own.grade),
+            |own, path| own.lut.set(own.obj().upcast_ref(), path, &own.look),
         ));
         properties
     }
@@ -182,7 +181,7 @@ impl TransformImpl for Converter {
     const OPERATION: &'static str = "convert a frame";
 
     fn begin(&self, queue: &mut Queue) -> memory::Result<()> {
-        self.lut.start(&self.grade)?;
+        self.lut.start(&self.look)?;
         Ok(kernels::prepare(&queue.gpu.context, &queue.stream)?)
     }
 
@@ -205,7 +204,7 @@ impl TransformImpl for Converter {
         let target = Picture::from_caps(&output.caps, &output.shape.info)?;
         let options = self.options();
         let crop = options.margins.cut(Rect::whole(source.size))?;
-        let job = Job { grade: self.grade.lock().clone(), ..options.convert(&source, crop, &target) };
+        let job = self.look.lock().convert(options, &source, crop, &target);
         job.check()?;
         *self.placement.lock() = job.layers[0].placement();
         *self.pictures.lock() = Some([source, target]);
@@ -223,29 +222,40 @@ impl TransformImpl for Converter {
         let mut located = input.shape.locate(&buffer)?;
         let crop_can_go_on =
             negotiated.downstream.crops && located.crop.is_some_and(|crop| crop.size == input.shape.size());
-        let (moves, grade) = ((options.orientation, options.margins) != Default::default(), self.grade.lock().clone());
-        if crop_can_go_on && self.obj().is_passthrough() && !moves && grade.is_identity() {
+        let moves = (options.orientation, options.margins) != Default::default();
+        if crop_can_go_on && self.obj().is_passthrough() && !moves && self.look.lock().is_neutral() {
             located.crop = None;
             located.size = input.shape.size();
         }
 
         let source = source.in_buffer(&buffer, input.shape.info.interlace_mode(), located.size);
         let crop = options.margins.cut(located.crop.unwrap_or(Rect::whole(located.size)))?;
-        let job = Job { grade, ..options.convert(&source, crop, &target) };
+        let job = self.look.lock().convert(options, &source, crop, &target);
         let placement = Placement { crop, picture: job.layers[0].area, orientation: options.orientation };
         *self.placement.lock() = Some(placement);
+        let first = !self.prepared.swap(true, Ordering::Relaxed);
+        // A quarter turn changes the picture's shape, so no earlier kernel could serve while its own is compiled.
+        if first && !source.interlaced && negotiated.queue.is_live() {
+            let orientation = Orientation { transposes: !options.orientation.transposes, ..options.orientation };
+            negotiated.queue.prepare(self.look.lock().convert(
+                Options { orientation, ..options },
+                &source,
+                crop,
+                &target,
+            ))?;
+        }
         if job.is_identity() {
-            if !self.prepared.swap(true, Ordering::Relaxed) {
-                negotiated.queue.prepare(&job)?;
+            if first {
+                negotiated.queue.prepare(job)?;
             }
             return negotiated.with_overlays(buffer).map(Some);
         }
 
         let frame = negotiated.queue.on_device(&buffer, &located.layout)?;
-        let (mut converted, target) = negotiated.acquire(Kind::Device, output.shape.size())?;
-        negotiated.queue.draw(&job, &[frame], &target)?;
+        let (mut converted, drawn) = negotiated.acquire(Kind::Device, output.shape.size())?;
+        negotiated.queue.draw(job, &[frame], &drawn)?;
         metas::follow(&buffer, converted.make_mut(), &placement, [&input.shape.info, &output.shape.info])?;
-        negotiated.draw_overlays(&buffer, &placement, (&mut converted, &job.target, &target))?;
+        negotiated.draw_overlays(&buffer, &placement, (&mut converted, &target, &drawn))?;
         Ok(Some(converted))
     }
 }

@@ -11,7 +11,7 @@ use crate::elements::base::{
 };
 use crate::memory::{self, Kind};
 use crate::negotiation::{caps, fixate};
-use crate::video::job::Job;
+use crate::video::job::Pass;
 use crate::video::job::debayer::{Encoding, Method, Options};
 use crate::video::media::Picture;
 use crate::video::media::bayer::{self, Bayer};
@@ -24,9 +24,9 @@ pub struct Debayer {
 }
 
 impl Debayer {
-    fn job(&self) -> memory::Result<Job> {
+    fn job(&self) -> memory::Result<Pass> {
         let (bayer, [mosaic, target]) = self.formats.lock().ok_or(gst::FlowError::NotNegotiated)?;
-        Ok(self.options.lock().job(bayer, &mosaic, &target)?)
+        Ok(self.options.lock().pass(bayer, &mosaic, &target)?)
     }
 }
 
@@ -143,7 +143,7 @@ impl TransformImpl for Debayer {
         let (job, part) = (self.job()?, negotiated.part(&buffer, false)?);
         let frame = negotiated.queue.on_device(&buffer, &part.layout)?;
         let (mut output, target) = negotiated.acquire(Kind::Device, job.target.size)?;
-        negotiated.queue.draw(&job, &[frame], &target)?;
+        negotiated.queue.draw(job, &[frame], &target)?;
         negotiated.copy_metas(&buffer, &part, output.make_mut())?;
         Ok(Some(output))
     }

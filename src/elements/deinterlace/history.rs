@@ -16,6 +16,7 @@ use crate::elements::base::Negotiated;
 use crate::kernels;
 use crate::memory::{self, Frame, Kind, Result};
 use crate::negotiation::metas;
+use crate::video::job::Options;
 use crate::video::job::deinterlace::{Deinterlace, FEWEST_ROWS};
 use crate::video::media::Picture;
 
@@ -199,7 +200,12 @@ impl History {
             Some((places, alone)) => {
                 let fields =
                     Deinterlace { method: settings.method, frames: places, parity: *parity, separate, top, alone };
-                negotiated.queue.draw(&fields.job(&Picture { size, ..*picture }), &frames, &target)?;
+                let picture = Picture { size, ..*picture };
+                negotiated.queue.draw(
+                    Options::default().pass(&picture, vec![fields.layer(&picture)]),
+                    &frames,
+                    &target,
+                )?;
             }
             None => negotiated.queue.copy(&input.frame, &target)?,
         }

@@ -17,7 +17,7 @@ use crate::negotiation::regions::{self, Region};
 use crate::negotiation::{caps, metas};
 use crate::runtime::Queue;
 use crate::video::job::geometry::Placement;
-use crate::video::job::{Background, Job, Layer, Paint, Shape};
+use crate::video::job::{Background, Layer, Paint, Pass, Shape};
 use crate::video::media::{Picture, Rect};
 use crate::video::refuse;
 
@@ -92,10 +92,10 @@ impl State {
         }
         let whole = Rect::whole(picture.size);
         if settings.draw_regions || settings.conceal == Conceal::Fill {
-            queue.prepare(&Job::new(picture, Background::Target, vec![Layer::new(BLACK, whole.into())]))?;
+            queue.prepare(Pass::new(picture, Background::Target, vec![Layer::new(BLACK, whole.into())]))?;
         }
         if settings.conceal == Conceal::Pixelate {
-            conceal::jobs(picture, &[whole]).iter().try_for_each(|job| queue.prepare(job).map(drop))?;
+            queue.prepare(Pass::new(picture, Background::Target, vec![conceal::layer(picture, &whole)]))?;
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use crate::negotiation::regions::Region;
 use crate::negotiation::slots::{self, Content, Templates};
 use crate::runtime::{Counter, OutputPool, Queue};
 use crate::video::job::geometry::{Orientation, Placement};
-use crate::video::job::{Job, Options};
+use crate::video::job::{Options, Pass};
 use crate::video::media::layout::{Layout, Plane};
 use crate::video::media::{Picture, Rect};
 
@@ -113,7 +113,7 @@ impl Batch {
         }
         self.valid += layers.len();
         queue.draw(
-            &Job { slots: Some(slots.len() as u32), ..options.job(target, layers) },
+            Pass { slots: Some(slots.len() as u32), ..options.pass(target, layers) },
             &frames[first..=last],
             &part,
         )

@@ -131,7 +131,7 @@ impl Settings {
         if self.data_type == DataType::Uint8 && (gain, bias) != ([1.0; 3], [0.0; 3]) {
             refuse!("uint8 holds plain codes, so it cannot take mean {mean:?} and std {deviation:?}");
         }
-        Ok((self.data_type != DataType::Uint8).then_some(Floats { gain, bias }))
+        Ok((self.data_type != DataType::Uint8).then_some(Floats { gain, bias, bfloat: false }))
     }
 
     /// A slot: full-range sRGB with square pixels, or its luma with the weights of BT.601.

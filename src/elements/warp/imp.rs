@@ -15,7 +15,7 @@ use crate::memory::{self, Kind};
 use crate::negotiation::{caps, fixate, metas};
 use crate::runtime::Queue;
 use crate::video::job::warp::{Method, Options};
-use crate::video::job::{Job, Sampler};
+use crate::video::job::{Pass, Sampler};
 use crate::video::media::calibration::{Calibration, Model};
 use crate::video::media::{Picture, Rect};
 
@@ -57,12 +57,12 @@ pub struct Warp {
 
 impl Warp {
     /// With whether it changes nothing.
-    fn job(&self, source: &Picture, crop: Rect, target: &Picture) -> memory::Result<(Job, bool)> {
+    fn job(&self, source: &Picture, crop: Rect, target: &Picture) -> memory::Result<(Pass, bool)> {
         let mut settings = self.settings.lock();
         let calibration = settings.calibration()?;
         let map = settings.options.map(calibration.as_deref(), [crop.size, target.size])?;
         let still = map.is_identity() && (crop, source.size) == (Rect::whole(target.size), target.size);
-        Ok((settings.options.job(&map, source, crop, target)?, still))
+        Ok((settings.options.pass(&map, source, crop, target)?, still))
     }
 }
 
@@ -191,16 +191,16 @@ impl TransformImpl for Warp {
         let located = negotiated.input.shape.locate(&buffer)?;
         let source = source.in_buffer(&buffer, negotiated.input.shape.info.interlace_mode(), located.size);
         let (job, still) = self.job(&source, located.crop.unwrap_or(Rect::whole(located.size)), target)?;
-        let (Sampler::Warp(map), false) = (&job.sampler, still) else {
+        let (Sampler::Map(_, map), false) = (job.layers[0].sampler.clone(), still) else {
             if !std::mem::replace(prepared, true) {
-                negotiated.queue.prepare(&job)?;
+                negotiated.queue.prepare(job)?;
             }
             return Ok(Some(buffer));
         };
 
         let frame = negotiated.queue.on_device(&buffer, &located.layout)?;
         let (mut output, drawn) = negotiated.acquire(Kind::Device, target.size)?;
-        negotiated.queue.draw(&job, &[frame], &drawn)?;
+        negotiated.queue.draw(job, &[frame], &drawn)?;
         metas::follow_mapping(&buffer, output.make_mut(), |region| map.output_region(region, target.size))?;
         Ok(Some(output))
     }

@@ -33,7 +33,7 @@ DEVICE f32x4 pooled(const Packing &target, const Pixels &pixels, int i, int r) {
 }
 
 // A chroma sample is the mean of its pixels, by their alpha if the output has that.
-DEVICE void gather(const Packing &target, const Pixels &pixels, Square &cell) {
+DEVICE void subsample(const Packing &target, const Pixels &pixels, Square &cell) {
   const bool has_alpha = target.channel[ALPHA].depth;
   Pixels weighted;
   EACH_PIXEL {

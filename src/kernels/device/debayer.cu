@@ -29,6 +29,7 @@ struct Params {
   Plane source, target[CHANNELS];
   float weight[2][2], offset[2][2]; // for each site of a square: the black level and the white balance
   float matrix[3][3];
+  u32 unused;
 };
 
 // Values in and round the cell, by their place in it.

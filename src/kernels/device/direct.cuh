@@ -16,7 +16,7 @@ template <int TAPS> struct Taps {
   float weight[TAPS];
 };
 
-struct Filter {
+struct BoxFilter {
   float down[BLENDS][WINDOW_ROWS];
   Taps<2> to_pixel[PHASES];
   Taps<CHROMA_TAPS> to_chroma[2];
@@ -24,7 +24,7 @@ struct Filter {
 
 struct Spec {
   Conversion conversion;
-  Filter filter[CLASSES];
+  BoxFilter filter[CLASSES];
   u32 relays; // the output is one plane, and a cell's row takes several accesses
   u32 ragged; // the last cell of a row is not full, and its samples are filtered
   u32 skips;  // rectangles that other launches write
@@ -113,7 +113,7 @@ template <int WIDTH, int WORDS> struct Window {
   DEVICE_METHOD void resample(Cell<WIDTH, ROWS> &cell) const {
     const Packing &target = spec.conversion.target;
     UNROLL for (int c = 0; c < CHANNELS; c++) UNROLL for (int r = 0; r < ROWS; r++) {
-      const Filter &filter = spec.filter[is_chroma(c)];
+      const BoxFilter &filter = spec.filter[is_chroma(c)];
       // The taps repeat every PHASES pixels.
       UNROLL for (int i = 0; i < WIDTH; i++) {
         const float *from = line[c][r] + (i / PHASES * PHASES >> shift_x(c));

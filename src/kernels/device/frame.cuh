@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MPL-2.0
-// How samples are packed in a frame. The structures mirror those in abi.rs.
+// How samples are packed in a frame. The structures mirror those in abi/conversion.rs.
 //
 // A kernel may index its arrays by expressions of the specialisation alone: the loader turns the
 // elements into registers, and refuses a module with an index that is known only at run time.
@@ -42,6 +42,11 @@ DEVICE int lesser(int a, int b) { return a < b ? a : b; }
 DEVICE int greater(int a, int b) { return a > b ? a : b; }
 DEVICE int clamped(int x, int low, int high) { return lesser(greater(x, low), high); }
 DEVICE bool is_chroma(int channel) { return channel == 1 || channel == 2; }
+
+// x rounded down, in the low bits of a float, for a magnitude under 2^22.
+constexpr float WHOLE = 0x1.8p23f;
+DEVICE float floor_of(float x) { return fused_down(x, 1, WHOLE); }
+DEVICE int as_int(float floor) { return as_bits(floor) - as_bits(WHOLE); }
 
 // Where a channel's rows are. Channels of one plane get the very same values, so that the
 // compiler sees that they can share addresses.

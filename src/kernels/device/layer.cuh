@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MPL-2.0
-// A job's layers, as the host describes them to the kernels whose geometry is data. See descriptor.rs.
+// A job's layers, as the host describes them to the kernels whose geometry is data. See abi/layers.rs.
 #pragma once
 #include "conversion.cuh"
 #include "weights.cuh"
@@ -9,10 +9,10 @@ constexpr int THREADS = 128, CELL = 4, INLINE_WORDS = 152;
 using Square = Cell<CELL, CELL>;
 
 // One class of source channels, on its way to one grid of the output. Pairs follow the source's axes.
-struct Pass {
-  u32 members;         // a bit for each channel; 0 if the pass does not run
+struct ChannelSet {
+  u32 members;         // a bit for each channel; 0 if nothing is sampled
   u32 opens;           // those that are the first in their plane
-  u32 index;           // among the passes that run
+  u32 index;           // among the sets that are sampled
   u32 per_cell[2];     // samples
   u32 taps[2];         // 0 unless the kernel is specialised for a geometry
   u32 windows[2];      // those taps are the same for all the samples of a cell
@@ -22,16 +22,16 @@ struct Pass {
 
 struct Spec {
   Conversion conversion;
-  Pass pass[GRIDS][CLASSES];
-  u32 passes;
-  Filter filter;
+  ChannelSet set[GRIDS][CLASSES];
+  u32 sets;
+  FilterKind filter;
   u32 transposes; // the output's x runs along the source's y
   u32 listed;     // the descriptors are in device memory, and not in the parameter
   u32 unitwise;   // the source cannot be read four samples at a time
   u32 misaligned; // nor are its units at their natural alignment
   u32 in_place;   // the layers go over what the output holds. 2 if its units are misaligned
-  u32 pieces;     // each layer has only its own rectangle, which lies on whole cells across and whole chroma rows
-  u32 tabled;     // the weights have been computed ahead, in `weights`
+  u32 base_layers; // each layer has only its own rectangle, which lies on whole cells across and whole chroma rows
+  u32 precomputed; // the weights have been computed ahead, in `weights`
   u32 repeats;    // a tile has more cells than a block has threads
 };
 
@@ -45,7 +45,7 @@ struct Params {
   u32 prelude; // if not 0, the launch only runs the reductions or tabulations at this offset of the table
   u32 weights_pitch;
   u32 lanes_log2; // neighbouring lanes that lie along the source's y, before they step along its x
-  u32 layers, phase;
+  u32 layers, group; // the launch group: see compose.cuh
   u32 drawn; // bottom layers that another kernel has drawn
   u32 fills; // there is background to write
   u32 entries; // of a batch, where those of this launch start in the table
@@ -69,13 +69,13 @@ enum Flags : u32 {
 struct Entry {
   u32 start, end; // x in the low half and y in the high, clipped to the output
   u32 bits;
-  u32 body; // where its Layer or Paint is
+  u32 body; // where its LayerBody or PaintBody is
   DEVICE_METHOD int left() const { return start & 0xffff; }
   DEVICE_METHOD int top() const { return start >> 16; }
   DEVICE_METHOD int right() const { return end & 0xffff; }
   DEVICE_METHOD int bottom() const { return end >> 16; }
   DEVICE_METHOD bool is(Flags flag) const { return bits & flag; }
-  DEVICE_METHOD u32 phase() const { return bits >> 8 & 0xfff; }
+  DEVICE_METHOD u32 group() const { return bits >> 8 & 0xfff; }
   DEVICE_METHOD int outline() const { return bits >> 20; } // its width, or 0 for a layer with no hole
 };
 
@@ -94,12 +94,12 @@ struct Rect {
 
 // How every body starts.
 struct Head {
-  u64 patch; // in scratch memory, where pixel (0, 0) would wait for the next phase, in a tile whose top layer this is
-  u32 patch_pitch;
+  u64 tile_buffer; // in scratch memory, where pixel (0, 0) would wait for the next launch group, in a tile whose top layer this is
+  u32 tile_buffer_pitch;
   float alpha;
 };
 
-struct Paint {
+struct PaintBody {
   Head head;
   float colour[3];
   u32 mask_pitch;
@@ -113,13 +113,15 @@ struct Planes {
   u64 offset[CHANNELS];
 };
 
-// Followed by two of Axis for each pass that runs.
-struct Layer {
+// Followed by two of Axis for each set that is sampled.
+struct LayerBody {
   Head head;
   u32 frame, slot;
   u32 field;      // of the output: 0 for both, or 1 more than its parity
   u32 strip_log2; // columns of cells that are sampled together
-  Planes planes;  // if it is reduced, one for each pass, in scratch memory
+  // If it is reduced, one for each set, in scratch memory. If it is gathered, an offset is the channel's texture or, if the
+  // descriptors are listed, the place of that among the sources' addresses.
+  Planes planes;
 };
 
 template <class T> DEVICE T listed_descriptor(const Params &p, u32 at) {
@@ -184,13 +186,13 @@ DEVICE void leave_unset(Square &cell) {
 }
 
 // The codes of a chunk: four samples of row `y + tap`, from `x`, which is a multiple of four.
-DEVICE void read_chunk(const Packing &source, const Pass &pass, u32 members, const Rows (&rows)[CHANNELS], u32 x, u32 y, u32 tap,
+DEVICE void read_chunk(const Packing &source, const ChannelSet &set, u32 members, const Rows (&rows)[CHANNELS], u32 x, u32 y, u32 tap,
                        u32x4 (&codes)[4]) {
   Row<8> row;
   UNROLL for (int c = 0; c < CHANNELS; c++) {
     const Channel &channel = source.channel[c];
     if (!(members >> c & 1)) continue;
-    if (pass.opens >> c & 1) read_row(channel, indexed(rows[c].at(x / 4 * channel.cell_bytes, tap), y, rows[c].pitch), row);
+    if (set.opens >> c & 1) read_row(channel, indexed(rows[c].at(x / 4 * channel.cell_bytes, tap), y, rows[c].pitch), row);
     UNROLL for (int i = 0; i < 4; i++) {
       const u32 bit = i * channel.step + channel.offset;
       codes[i][c] = extract(channel, row.word[bit / 32], bit % 32);
@@ -198,7 +200,7 @@ DEVICE void read_chunk(const Packing &source, const Pass &pass, u32 members, con
   }
 }
 
-// Adds one sample of a pass to its channels' sums. `weight` is scaled as `weigh` needs.
+// Adds one sample of a set to its channels' sums. `weight` is scaled as `weigh` needs.
 DEVICE void accumulate(const Spec &spec, u32 members, bool weighted, u32x4 codes, float weight, f32x4 &sum) {
   const float alpha_scale = spec.conversion.operations.alpha_scale;
   const float opacity = weighted ? (float)codes[ALPHA] * (alpha_scale * 0x1p-23f) : 1;
@@ -207,7 +209,35 @@ DEVICE void accumulate(const Spec &spec, u32 members, bool weighted, u32x4 codes
     if (members >> c & 1) sum[c] = weigh(codes[c], c == ALPHA ? weight : colour_weight, sum[c]);
 }
 
+// What the ways of sampling one layer have in common. Each adds `prepare`, which the whole block calls for each strip of
+// its tile, and `sample`, which fills a thread's cell.
+struct LayerSampler {
+  const Spec &spec;
+  const Params &p;
+  const Place &place;
+  const Entry &entry;
+  const LayerBody &layer;
+
+  DEVICE_METHOD int strips() const { return 1 << (p.cells_log2[0] - layer.strip_log2); }
+  DEVICE_METHOD bool has_cell_in(int strip) const { return place.has_cell && place.index[0] >> layer.strip_log2 == strip; }
+  DEVICE_METHOD Axis axis(u32 index) const { return descriptor<Axis>(spec, p, entry.body + sizeof(LayerBody) + index * sizeof(Axis)); }
+
+  // Samples are indexed by their place in the cell along the source's x, then along its y.
+  DEVICE_METHOD void fill(Square &cell, int grid, u32 members, const f32x4 (&samples)[CELL][CELL]) const {
+    UNROLL for (int c = 0; c < CHANNELS; c++) if (members >> c & 1)
+      UNROLL for (int r = 0; r < CELL; r++) UNROLL for (int i = 0; i < CELL >> grid; i++)
+        cell.value[grid][r][c][i] = spec.transposes ? samples[r][i][c] : samples[i][r][c];
+  }
+
+  // Takes a cell through the operations.
+  DEVICE_METHOD void finish(Square &cell) const {
+    const Operations &operations = spec.conversion.operations;
+    if (as_bits(operations.alpha_scale) && entry.is(PREMULTIPLIED)) unpremultiply(operations, cell);
+    operate(operations, spec.conversion.target, cell, &p.grade);
+  }
+};
+
 // Class 1 has only chroma, which clang should know.
-#define EACH_PASS \
+#define EACH_SET \
   UNROLL for (int g = 0; g < GRIDS; g++) UNROLL for (int k = 0; k < CLASSES; k++) \
-    if (const u32 members = spec.pass[g][k].members & (k ? 6 : 15))
+    if (const u32 members = spec.set[g][k].members & (k ? 6 : 15))

@@ -8,7 +8,7 @@ enum Model : u32 { PLANE, PINHOLE, FISHEYE };
 
 // `Map` in video/job/lens.rs explains it.
 struct Lens {
-  double to_ray[3][3], k[12], projection[3][3];
+  double to_ray[3][3], k[12], projection[3][3], fold;
   u32 model, tilted;
 };
 
@@ -16,6 +16,7 @@ struct Lens {
 struct Point {
   int whole[2];
   float part[2];
+  bool folded; // it lies past where the model folds back, so the camera does not see it
 };
 constexpr double FAR = 1 << 20;
 
@@ -49,6 +50,7 @@ DEVICE Point locate(const Lens &lens, double u, double v) {
   }
   const double scale = lens.tilted ? 1 / row_times(lens.projection[2], x, y) : 1;
   Point position;
+  position.folded = lens.model != PLANE && !(r2 < lens.fold);
   UNROLL for (int a = 0; a < 2; a++) {
     const double exact = row_times(lens.projection[a], x, y) * scale, near = magnitude(exact) < FAR ? exact : FAR;
     position.whole[a] = (int)near, position.part[a] = near - position.whole[a];
@@ -61,13 +63,8 @@ constexpr int PATCHES = 2, PATCH_WIDTH = 64, PATCH_HEIGHT = 32, NODES = 5;
 constexpr float HALF_WIDTH = (PATCH_WIDTH - 1) / 2.0f, HALF_HEIGHT = (PATCH_HEIGHT - 1) / 2.0f;
 // In shared memory. For each patch and axis: its nodes, its coefficients and its bounds. Then a cubic for each row of each grid.
 constexpr u32 NODES_AT = 0, NODES_BYTES = 208, SERIES_AT = NODES_AT + PATCHES * 2 * NODES_BYTES;
-constexpr u32 BOUNDS_AT = SERIES_AT + PATCHES * 2 * NODES * 16, CUBICS_AT = BOUNDS_AT + PATCHES * 2 * 16;
+constexpr u32 BOUNDS_AT = SERIES_AT + PATCHES * 2 * NODES * 16, CUBICS_AT = BOUNDS_AT + PATCHES * 2 * 32;
 constexpr u32 FIT_BYTES = CUBICS_AT + GRIDS * PATCH_HEIGHT * PATCHES * 2 * 16;
-
-// x rounded down, in the low bits of a float, for a magnitude under 2^22.
-constexpr float WHOLE = 0x1.8p23f;
-DEVICE float floor_of(float x) { return fused_down(x, 1, WHOLE); }
-DEVICE int as_int(float floor) { return as_bits(floor) - as_bits(WHOLE); }
 
 DEVICE void store_floats(u32 at, f32x4 v) { store_shared(shared_origin() + at, __builtin_bit_cast(u32x4, v)); }
 DEVICE f32x4 load_floats(u32 at) { return load_shared<f32x4>(shared_origin() + at); }
@@ -78,7 +75,7 @@ DEVICE void place_node(const Lens &lens, int left, int top, int patch, int node)
                              fused(along(node / NODES), (double)HALF_HEIGHT, (double)top));
   UNROLL for (int a = 0; a < 2; a++) {
     const u32 own = shared_origin() + NODES_AT + (patch * 2 + a) * NODES_BYTES + node * 8;
-    store_shared(own, (float)at.whole[a]), store_shared(own + 4, at.part[a]);
+    store_shared(own, (float)at.whole[a]), store_shared(own + 4, at.folded ? __builtin_nanf("") : at.part[a]);
   }
 }
 
@@ -101,65 +98,64 @@ DEVICE void fit_series(int series) {
   UNROLL for (int j = 0; j < NODES; j++) transform(c[j][0], c[j][1], c[j][2], c[j][3], c[j][4]);
   UNROLL for (int i = 0; i < NODES; i++) transform(c[0][i], c[1][i], c[2][i], c[3][i], c[4][i]);
   // Leaving out the last term of a row costs what it is worth. Those down the patch stand for the terms after them.
-  float extent = 1.0f / 64, error = 0;
+  float extent = 1.0f / 64, error = 0, across = 0, down = 0;
   UNROLL for (int j = 0; j < NODES; j++) {
     UNROLL for (int i = !j; i < NODES; i++) (i == NODES - 1 || j == NODES - 1 ? error : extent) += magnitude(c[j][i]);
+    // The slope of the nth polynomial is at most n squared.
+    UNROLL for (int i = 0; i < NODES; i++) {
+      if (i) across = fused(magnitude(c[j][i]), i * i / HALF_WIDTH, across);
+      if (j) down = fused(magnitude(c[j][i]), j * j / HALF_HEIGHT, down);
+    }
     store_floats(SERIES_AT + (series * NODES + j) * 16, f32x4{c[j][0] - c[j][2], fused(-3, c[j][3], c[j][1]), 2 * c[j][2], 4 * c[j][3]});
   }
   error = fused(extent + magnitude(c[0][0]), 0x1p-23f, error);
-  store_floats(BOUNDS_AT + series * 16, f32x4{c[0][0] - extent, c[0][0] + extent, error, origin});
+  store_floats(BOUNDS_AT + series * 32, f32x4{c[0][0] - extent, c[0][0] + extent, error, origin});
+  store_shared(shared_origin() + BOUNDS_AT + series * 32 + 16, fused(across, across, down * down));
 }
 
 DEVICE u32 cubic_at(int grid, int row, int patch) { return CUBICS_AT + ((grid * PATCH_HEIGHT + row) * PATCHES + patch) * 32; }
 
-// `y` is the row's place in the tile, in pixels.
-DEVICE void fit_row(int grid, int row, int patch, float y) {
+// An axis' cubic for the row that is `y` pixels down a patch.
+DEVICE f32x4 cubic_of(int patch, int axis, float y) {
   const float v = fused(y, 1 / HALF_HEIGHT, -1);
   float basis[NODES] = {1, v};
   UNROLL for (int j = 2; j < NODES; j++) basis[j] = fused(2 * v, basis[j - 1], -basis[j - 2]);
-  UNROLL for (int a = 0; a < 2; a++) {
-    f32x4 cubic = {};
-    UNROLL for (int j = NODES - 1; j >= 0; j--) {
-      const f32x4 term = load_floats(SERIES_AT + ((patch * 2 + a) * NODES + j) * 16);
-      UNROLL for (int i = 0; i < 4; i++) cubic[i] = fused(basis[j], term[i], cubic[i]);
-    }
-    store_floats(cubic_at(grid, row, patch) + a * 16, cubic);
+  f32x4 cubic = {};
+  UNROLL for (int j = NODES - 1; j >= 0; j--) {
+    const f32x4 term = load_floats(SERIES_AT + ((patch * 2 + axis) * NODES + j) * 16);
+    UNROLL for (int i = 0; i < 4; i++) cubic[i] = fused(basis[j], term[i], cubic[i]);
   }
+  return cubic;
+}
+
+// Its value `x` pixels across the patch.
+DEVICE float evaluate(f32x4 cubic, float x) {
+  const float u = (x - HALF_WIDTH) * (1 / HALF_WIDTH);
+  return fused(fused(fused(cubic.w, u, cubic.z), u, cubic.y), u, cubic.x);
 }
 
 // What a tile's fit came to.
 struct Fit {
-  bool smooth; // the rest means nothing unless it is
+  float error;    // in pixels. It is not a number if a node is folded, and the rest means nothing unless it is small
+  float steepest; // no less than the square of any pixel's footprint, along either axis of the source
   int origin[2], low[2], high[2]; // the last two are the pixels that its positions lie between
 };
 
 // The whole block calls this, with at least 64 threads.
-DEVICE Fit fit_tile(const Lens &lens, int left, int top, float tolerance) {
+DEVICE Fit fit_tile(const Lens &lens, int left, int top) {
   if (thread_x() < 32 * PATCHES && thread_x() % 32 < NODES * NODES) place_node(lens, left, top, thread_x() / 32, thread_x() % 32);
   barrier();
   if (thread_x() < PATCHES * 2) fit_series(thread_x());
   barrier();
-  Fit fit;
-  float error = 0;
+  Fit fit = {};
   UNROLL for (int a = 0; a < 2; a++) {
-    const f32x4 first = load_floats(BOUNDS_AT + a * 16), second = load_floats(BOUNDS_AT + (2 + a) * 16);
-    error += maximum(first.z, second.z);
+    const f32x4 first = load_floats(BOUNDS_AT + a * 32), second = load_floats(BOUNDS_AT + (2 + a) * 32);
+    fit.error += fused(0, first.z + second.z, maximum(first.z, second.z));
+    UNROLL for (int patch = 0; patch < PATCHES; patch++)
+      fit.steepest = maximum(fit.steepest, load_shared<float>(shared_origin() + BOUNDS_AT + (patch * 2 + a) * 32 + 16));
     fit.origin[a] = as_int(first.w + WHOLE);
     fit.low[a] = fit.origin[a] + as_int(floor_of(minimum(first.x, second.x)));
     fit.high[a] = fit.origin[a] + as_int(floor_of(maximum(first.y, second.y))) + 1;
   }
-  fit.smooth = error < tolerance;
   return fit;
 }
-
-// A row of a patch, for both axes.
-struct Cubics {
-  f32x4 axis[2];
-  DEVICE_METHOD Cubics(int grid, int row, int patch)
-      : axis{load_floats(cubic_at(grid, row, patch)), load_floats(cubic_at(grid, row, patch) + 16)} {}
-  // `x` is a place in the patch, in pixels.
-  DEVICE_METHOD float at(int a, float x) const {
-    const float u = (x - HALF_WIDTH) * (1 / HALF_WIDTH);
-    return fused(fused(fused(axis[a].w, u, axis[a].z), u, axis[a].y), u, axis[a].x);
-  }
-};

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MPL-2.0
-// Looks a colour up in a table: a 1D shaper, a cube, or one after the other. See grade.rs for the layout.
+// Looks a colour up in a table: a 1D shaper, a cube, or one after the other. See plan/grade.rs for the layout.
 #pragma once
 #include "frame.cuh"
 

@@ -82,3 +82,27 @@ DEVICE u32x4 read_sample(const Packing &packing, u32 members, bool misaligned, c
   }
   return codes;
 }
+
+// The codes of two by two samples, by rows.
+struct Quad {
+  u32x4 at[2][2];
+};
+
+// Through each channel's texture: the quad whose centre is (x, y), where sample i spans i to i + 1. A texel is all that
+// lies from one of the channel's samples to the next, in components of 8 or 16 bits.
+DEVICE Quad gather_quad(const Packing &packing, u32 members, const u64 (&textures)[CHANNELS], float x, float y) {
+  Quad quad = {};
+  UNROLL for (int c = 0; c < CHANNELS; c++) {
+    if (!(members >> c & 1)) continue;
+    const Channel &channel = packing.channel[c];
+    const u32 bits = channel.depth == 8 ? 8 : 16, component = channel.offset >> (channel.depth == 8 ? 3 : 4);
+    u32x4 texels = component == 0   ? texture_gather<0>(textures[c], x, y)
+                   : component == 1 ? texture_gather<1>(textures[c], x, y)
+                   : component == 2 ? texture_gather<2>(textures[c], x, y)
+                                    : texture_gather<3>(textures[c], x, y);
+    if (channel.depth != bits || is_big_endian(channel))
+      UNROLL for (int n = 0; n < 4; n++) texels[n] = extract(channel, texels[n], channel.offset % 16);
+    quad.at[0][0][c] = texels.w, quad.at[0][1][c] = texels.z, quad.at[1][0][c] = texels.x, quad.at[1][1][c] = texels.y;
+  }
+  return quad;
+}

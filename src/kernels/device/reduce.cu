@@ -5,14 +5,14 @@
 
 // Lines that a thread filters together, so that they share each weight.
 constexpr int LINES = 4;
-// The pass that reads what the first launch left in scratch memory.
+// The set that reads what the first launch left in scratch memory.
 constexpr u32 FLOATS = GRIDS * CLASSES;
 
-// One pass of one layer, along one axis.
+// One set of one layer, along one axis.
 struct Reduction {
   Axis axis;
   Planes planes;
-  u32 pass;
+  u32 set;
   u32 frame, weighted, along;
   u32 first_line, lines, lanes_log2;
   u32 pitch; // of the result, which has an f32x4 for each sample
@@ -39,12 +39,12 @@ KERNEL void BLOCK_OF(THREADS) reduce(Params p) {
 
   // A lane takes four neighbouring taps at a time. Across the source they are a chunk, unless an edge is among them.
   NO_UNROLL for (int first = (support.first & -4) + lane * 4; first < support.first + axis.taps; first += lanes * 4) {
-    if (!spec.unitwise && job.pass != FLOATS && !job.along && axis.taps > 1 && first >= axis.low && first + 3 <= axis.high) {
+    if (!spec.unitwise && job.set != FLOATS && !job.along && axis.taps > 1 && first >= axis.low && first + 3 <= axis.high) {
       float weight[4];
       UNROLL for (int n = 0; n < 4; n++) sum[LINES].x += weight[n] = weight_of(spec.filter, axis, support, (float)(first - support.first) + n);
-      EACH_PASS if (job.pass == (u32)(g * CLASSES + k)) UNROLL for (int i = 0; i < LINES; i++) {
+      EACH_SET if (job.set == (u32)(g * CLASSES + k)) UNROLL for (int i = 0; i < LINES; i++) {
         u32x4 codes[4] = {};
-        read_chunk(source, spec.pass[g][k], members, rows, first, lines[i], 0, codes);
+        read_chunk(source, spec.set[g][k], members, rows, first, lines[i], 0, codes);
         UNROLL for (int n = 0; n < 4; n++) accumulate(spec, members, job.weighted, codes[n], weight[n] * 0x1p126f, sum[i]);
       }
       continue;
@@ -55,9 +55,9 @@ KERNEL void BLOCK_OF(THREADS) reduce(Params p) {
       u32 x[LINES], y[LINES];
       UNROLL for (int i = 0; i < LINES; i++) x[i] = job.along ? lines[i] : tap, y[i] = job.along ? tap : lines[i];
       sum[LINES].x += weight;
-      if (job.pass == FLOATS) UNROLL for (int i = 0; i < LINES; i++)
+      if (job.set == FLOATS) UNROLL for (int i = 0; i < LINES; i++)
         sum[i] += weight * load<f32x4>(indexed(p.scratch + job.planes.offset[0] + x[i] * 16, y[i], job.planes.pitch[0]));
-      EACH_PASS if (job.pass == (u32)(g * CLASSES + k)) UNROLL for (int i = 0; i < LINES; i++)
+      EACH_SET if (job.set == (u32)(g * CLASSES + k)) UNROLL for (int i = 0; i < LINES; i++)
         accumulate(spec, members, job.weighted, read_sample(source, members, spec.misaligned, rows, x[i], y[i]), weight * 0x1p126f, sum[i]);
     }
   }

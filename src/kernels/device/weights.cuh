@@ -20,10 +20,11 @@ struct Axis {
   u32 shift;     // the output grid's subsampling
   u32 table_at;  // a row of first taps, then a row of weights for each tap
   u32 layout[2]; // across: the chunks of a line, and 2^20 over that. Down: where the lines are, and their pitch
+  // If the layer is gathered, `layout[0]` across is the side of a window that holds all of a cell's taps, or 0.
 };
 
 // What a kernel's filters are.
-struct Filter {
+struct FilterKind {
   u32 method;
   // Dividing by a small alpha magnifies the weights' errors a thousand times, which 16 bits would show.
   u32 doubles;
@@ -67,7 +68,7 @@ template <class Real> DEVICE float weight_in(u32 method, const Axis &axis, const
 }
 
 // Of tap `t`, in proportion only.
-DEVICE float weight_of(const Filter &filter, const Axis &axis, const Support &support, float t) {
+DEVICE float weight_of(const FilterKind &filter, const Axis &axis, const Support &support, float t) {
   const float weight = filter.doubles ? weight_in<double>(filter.method, axis, support, t) : weight_in(filter.method, axis, support, t);
   return axis.taps == 1 ? 1 : weight;
 }
@@ -84,7 +85,7 @@ DEVICE float get(u64 at) { return reload<float>(at); }
 // Writes a sample's column of a table whose rows are `pitch` apart. Weights on the way `down` are scaled for `weigh`.
 // With a `window`, each four samples have so many taps in common.
 template <class Address>
-DEVICE void tabulate(const Filter &filter, const Axis &axis, int sample, bool down, int window, Address at, u32 pitch) {
+DEVICE void tabulate(const FilterKind &filter, const Axis &axis, int sample, bool down, int window, Address at, u32 pitch) {
   const Support support = support_of(axis, sample);
   const int lowest = window ? lesser(support_of(axis, sample & -4).first, support_of(axis, sample | 3).first) : support.first;
   const int taps = window ? window : folded_taps(axis), first = clamped(lowest, axis.low, axis.high + 1 - taps);

@@ -4,7 +4,7 @@
 #include "frame.cuh"
 
 struct Rounding {
-  u32 floats; // the output holds IEEE values: share * gain + bias
+  u32 floats; // the output holds IEEE values, or with 2 bfloat16 ones: share * gain + bias
   float gain[3], bias[3];
   float dither[3]; // a 64th of a step, or 0
 };
@@ -21,6 +21,9 @@ DEVICE u32 bayer(u32 x, u32 y) {
   return (0x1505110114041000ull >> ((x ^ y) & 7) * 8 & 63) * 2 + (0x1505110114041000ull >> (y & 7) * 8 & 63);
 }
 
+// The upper half of a finite float, rounded to the nearest and on a tie to even.
+DEVICE u32 bfloat_bits(u32 bits) { return (bits + 0x7fff + (bits >> 16 & 1)) >> 16; }
+
 // `cell` holds shares of each channel's largest code, and its first pixel is (left, top).
 template <int WIDTH, int ROWS>
 DEVICE void round_cell(const Packing &target, const Rounding &spec, const Cell<WIDTH, ROWS> &cell, int left, int top,
@@ -35,7 +38,8 @@ DEVICE void round_cell(const Packing &target, const Rounding &spec, const Cell<W
       EACH_SAMPLE share[r][i] = fused((float)bayer(x + i, y + r) - 31.5f, spec.dither[c % 3], share[r][i]);
     if (c != ALPHA && spec.floats) {
       EACH_SAMPLE codes.code[c][r][i] = as_bits(fused(saturate(share[r][i]), spec.gain[c % 3], spec.bias[c % 3]));
-      if (depth == 16) EACH_SAMPLE codes.code[c][r][i] = half_bits(as_float(codes.code[c][r][i]));
+      if (spec.floats == 2) EACH_SAMPLE codes.code[c][r][i] = bfloat_bits(codes.code[c][r][i]);
+      else if (depth == 16) EACH_SAMPLE codes.code[c][r][i] = half_bits(as_float(codes.code[c][r][i]));
     } else {
       // The product is a denormal whose bits are the nearest code.
       EACH_SAMPLE codes.code[c][r][i] = as_bits(saturate(share[r][i]) * as_float((1u << (depth & 31)) - 1));

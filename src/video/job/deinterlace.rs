@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MPL-2.0
-//! A progressive frame of one field, as a job.
+//! A progressive frame of one field.
 
 use gst::glib;
 
-use super::{Background, Job, Sampler};
-use crate::video::media::Picture;
+use super::{Layer, Sampler, Source};
+use crate::video::media::{Picture, Rect};
 
 /// With fewer rows a field could lack chroma.
 pub const FEWEST_ROWS: u32 = 4;
@@ -50,8 +50,8 @@ impl Deinterlace {
         Some((mirrored.map(|frame| frame.unwrap_or(current)), mirrored.contains(&None)))
     }
 
-    /// The frames have the target's format and size.
-    pub fn job(self, target: &Picture) -> Job {
-        Job { sampler: Sampler::Deinterlace(self), ..Job::new(target, Background::Border(0), Vec::new()) }
+    /// `frame` is what the fields make, in their own format.
+    pub fn layer(self, frame: &Picture) -> Layer {
+        Layer::new(Sampler::Fields(Source::whole(self.frames[2], frame), self), Rect::whole(frame.size).into())
     }
 }

@@ -1,13 +1,26 @@
 // SPDX-License-Identifier: MPL-2.0
-//! One picture or one colour, and the rectangle of the target that it goes to.
+//! One picture or one colour: how it is sampled, what is done to it, and the rectangle of the target that it goes to.
 
 use std::fmt;
+use std::sync::Arc;
 
+use super::debayer::Debayer;
+use super::deinterlace::Deinterlace;
 use super::filter::{Axis, Filter, Grid};
 use super::geometry::{Area, Orientation, Placement};
-use super::operations::ColourOptions;
+use super::lens::Map;
+use super::operations::{ColourOptions, Operation};
 use crate::video::media::{Picture, Rect};
 use crate::video::{Refusal, check_size, refuse};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Image {
+    /// One of the frames that the job is run with.
+    Input(usize),
+    Output,
+    /// One of the job's own.
+    Temporary(usize),
+}
 
 /// How the rows of a source are read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,8 +35,7 @@ pub enum Fields {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Source {
     pub crop: Rect,
-    /// Its place among the frames that the job is run with.
-    pub frame: usize,
+    pub image: Image,
     pub picture: Picture,
     pub orientation: Orientation,
     pub fields: Fields,
@@ -34,11 +46,11 @@ pub struct Source {
 }
 
 impl Source {
-    /// Upright and progressive, with the default filter and colour options.
+    /// An input that is upright and progressive, with the default filter and colour options.
     pub fn whole(frame: usize, picture: &Picture) -> Source {
         Source {
             crop: Rect::whole(picture.size),
-            frame,
+            image: Image::Input(frame),
             picture: *picture,
             orientation: Orientation::default(),
             fields: Fields::Progressive,
@@ -115,22 +127,35 @@ pub struct Paint {
     pub shape: Shape,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-#[allow(clippy::large_enum_variant, reason = "a box would be an allocation for each layer of each frame")]
-pub enum Content {
-    Frame(Source),
-    Paint(Paint),
+/// Where a layer's pixels come from.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Sampler {
+    /// The source's crop is turned, and filtered to the layer's size.
+    Filter(Source),
+    /// The same, of a frame that is first made of a field. The fields are inputs of their own.
+    Fields(Source, Deinterlace),
+    /// The same, of a sensor's mosaic that is first demosaiced.
+    Mosaic(Source, Debayer),
+    /// The map leads from the layer's pixels to the whole frame's, and its border shows outside the crop.
+    Map(Source, Arc<Map>),
+    /// The crop's means over so many cells across and down, which is at most [`Sampler::MOST_CELLS`].
+    Pixelate(Source, [u32; 2]),
+    Solid(Paint),
 }
 
-impl From<Source> for Content {
+impl Sampler {
+    pub const MOST_CELLS: u32 = 8;
+}
+
+impl From<Source> for Sampler {
     fn from(source: Source) -> Self {
-        Content::Frame(source)
+        Sampler::Filter(source)
     }
 }
 
-impl From<Paint> for Content {
+impl From<Paint> for Sampler {
     fn from(paint: Paint) -> Self {
-        Content::Paint(paint)
+        Sampler::Solid(paint)
     }
 }
 
@@ -142,27 +167,46 @@ pub enum Blend {
     Source,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Layer {
     pub area: Area,
-    /// Multiplies the content's own.
+    /// Multiplies the sampler's own.
     pub alpha: f32,
     pub blend: Blend,
     pub slot: u32,
-    pub content: Content,
+    pub sampler: Sampler,
+    /// In their order, after sampling.
+    pub operations: Vec<Operation>,
 }
 
 impl Layer {
-    pub fn new(content: impl Into<Content>, area: Area) -> Layer {
-        Layer { area, alpha: 1.0, blend: Blend::Over, slot: 0, content: content.into() }
+    pub fn new(sampler: impl Into<Sampler>, area: Area) -> Layer {
+        Layer { area, alpha: 1.0, blend: Blend::Over, slot: 0, sampler: sampler.into(), operations: Vec::new() }
     }
 
     pub fn source(&self) -> Option<&Source> {
-        if let Content::Frame(source) = &self.content { Some(source) } else { None }
+        use Sampler::*;
+        match &self.sampler {
+            Filter(source) | Fields(source, _) | Mosaic(source, _) | Map(source, _) | Pixelate(source, _) => {
+                Some(source)
+            }
+            Solid(_) => None,
+        }
     }
 
     pub fn placement(&self) -> Option<Placement> {
         self.source().map(|source| Placement { crop: source.crop, picture: self.area, orientation: source.orientation })
+    }
+
+    pub fn scales(&self) -> bool {
+        self.placement().is_some_and(|placement| placement.scales())
+    }
+
+    /// Whether its source is neither scaled nor turned, and all its rows are read.
+    pub fn stays_in_place(&self) -> bool {
+        let upright = |source: &Source| source.orientation == Default::default();
+        !self.scales()
+            && self.source().is_some_and(|source| upright(source) && !matches!(source.fields, Fields::One(_)))
     }
 
     /// The part of a target of `size` that it can change.
@@ -170,23 +214,40 @@ impl Layer {
         self.area.within(size).filter(|_| self.alpha > 0.0 || self.blend == Blend::Source)
     }
 
+    /// Whether its sampler and its operations can give a pixel that is not opaque. Nothing else decides that.
+    pub fn has_alpha(&self) -> bool {
+        match &self.sampler {
+            Sampler::Solid(Paint { colour, shape }) => colour >> 24 != 0xff || *shape != Shape::Fill,
+            Sampler::Map(_, map) if map.border >> 24 != 0xff => true,
+            _ => self.source().is_some_and(|source| source.picture.format.has_alpha()),
+        }
+    }
+
+    pub fn is_opaque(&self) -> bool {
+        self.alpha >= 1.0 && !self.has_alpha()
+    }
+
     /// Whether nothing under it shows through any of its area.
     pub fn hides(&self) -> bool {
-        let opaque = match &self.content {
-            Content::Frame(source) => !source.picture.format.has_alpha(),
-            Content::Paint(Paint { colour, shape: Shape::Fill }) => colour >> 24 == 0xff,
-            Content::Paint(_) => return false,
-        };
-        self.blend == Blend::Source || (opaque && self.alpha >= 1.0)
+        let has_holes = matches!(self.sampler, Sampler::Solid(Paint { shape, .. }) if shape != Shape::Fill);
+        self.is_opaque() || (self.blend == Blend::Source && !has_holes)
     }
 }
 
 impl fmt::Display for Layer {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match &self.content {
-            Content::Frame(Source { crop, picture, fields, .. }) => write!(f, "{crop} of {picture} ({fields:?})")?,
-            Content::Paint(Paint { colour, shape }) => write!(f, "{colour:#010x} ({shape:?})")?,
+        match &self.sampler {
+            Sampler::Filter(_) => Ok(()),
+            Sampler::Fields(..) => write!(f, "deinterlaced "),
+            Sampler::Mosaic(..) => write!(f, "demosaiced "),
+            Sampler::Map(..) => write!(f, "mapped "),
+            Sampler::Pixelate(..) => write!(f, "pixelated "),
+            Sampler::Solid(Paint { colour, shape }) => write!(f, "{colour:#010x} ({shape:?})"),
+        }?;
+        if let Some(Source { crop, picture, fields, .. }) = self.source() {
+            write!(f, "{crop} of {picture} ({fields:?})")?;
         }
+        self.operations.iter().try_for_each(|operation| write!(f, ", {operation}"))?;
         write!(f, " to {} in slot {}", self.area, self.slot)
     }
 }

@@ -19,6 +19,12 @@ pub struct Map {
     pub k: [f64; 12],
     /// From the distorted point to a source pixel: that tilt, and the camera matrix.
     pub projection: Affine,
+    /// The square of the radius of a ray at which the model folds back. The camera sees nothing from there on.
+    pub fold: f64,
+    /// ARGB, for what the camera does not see.
+    pub border: u32,
+    /// The bits of the codes that its pixels end up in, if a later pass makes those. Positions are that precise.
+    pub final_depth: u32,
 }
 
 fn projected(matrix: &Affine, [x, y]: [f64; 2]) -> ([f64; 2], f64) {
@@ -34,7 +40,44 @@ fn outline(rect: Rect) -> impl Iterator<Item = [f64; 2]> {
     sides.map(move |shares| [0, 1].map(|a| f64::from(rect.start[a]) + shares[a] * f64::from(rect.size[a]) - 0.5))
 }
 
+/// The terms times `x`, `x²` and so on.
+fn series(terms: &[f64], x: f64) -> f64 {
+    terms.iter().rfold(0.0, |sum, term| (sum + term) * x)
+}
+
 impl Map {
+    /// With no lens.
+    pub fn plane(to_source: Affine, border: u32) -> Map {
+        Map {
+            to_ray: to_source,
+            model: None,
+            k: [0.0; 12],
+            projection: Affine::IDENTITY,
+            fold: f64::INFINITY,
+            border,
+            final_depth: 0,
+        }
+    }
+
+    /// The first radius, squared, at which the distorted one may stop growing in some direction.
+    pub fn fold(model: Model, k: &[f64; 12]) -> f64 {
+        let sideways = [6.0 * k[2].hypot(k[3]) + 2.0 * k[8].hypot(k[10]), 4.0 * k[9].hypot(k[11])];
+        let grows = |angle: f64| {
+            if model == Model::Fisheye {
+                return 1.0 + series(&[3.0 * k[0], 5.0 * k[1], 7.0 * k[2], 9.0 * k[3]], angle * angle) > 0.0;
+            }
+            let (r, r2) = (angle.tan(), angle.tan().powi(2));
+            let (above, below) = (1.0 + series(&[k[0], k[1], k[4]], r2), 1.0 + series(&k[5..8], r2));
+            let rise = (1.0 + series(&[3.0 * k[0], 5.0 * k[1], 7.0 * k[4]], r2)) * below
+                - above * series(&[2.0 * k[5], 4.0 * k[6], 6.0 * k[7]], r2);
+            below > 0.0 && rise / (below * below) > r * (sideways[0] + sideways[1] * r2)
+        };
+        let step = std::f64::consts::FRAC_PI_2 / 256.0;
+        let Some(past) = (1..256).map(|n| f64::from(n) * step).find(|&angle| !grows(angle)) else { return f64::MAX };
+        let nearer = |angle: f64, n| Some(angle + step * 0.5f64.powi(n)).filter(|&next| grows(next)).unwrap_or(angle);
+        (1..32).fold(past - step, nearer).tan().powi(2)
+    }
+
     /// For a sensor that is turned by these angles about x and then about y.
     pub fn tilt(about_x: f64, about_y: f64) -> Affine {
         let ((sin_x, cos_x), (sin_y, cos_y)) = (about_x.sin_cos(), about_y.sin_cos());
@@ -48,12 +91,12 @@ impl Map {
     }
 
     /// Not finite for a point that the camera cannot see.
-    fn source_point(&self, point: [f64; 2]) -> [f64; 2] {
+    pub fn source_point(&self, point: [f64; 2]) -> [f64; 2] {
         let (([x, y], depth), k) = (projected(&self.to_ray, point), &self.k);
-        let series = |terms: &[f64], x: f64| terms.iter().rfold(0.0, |sum, term| (sum + term) * x);
         let r2 = x * x + y * y;
         let distorted = match self.model {
             None => [x, y],
+            _ if r2 >= self.fold => [f64::NAN; 2],
             Some(Model::Pinhole) => {
                 let radial = (1.0 + series(&[k[0], k[1], k[4]], r2)) / (1.0 + series(&k[5..8], r2));
                 let gain = radial + 2.0 * (k[2] * y + k[3] * x);
@@ -92,20 +135,29 @@ impl Map {
         None
     }
 
+    /// Points of the output just inside the fold.
+    fn rim(&self) -> impl Iterator<Item = [f64; 2]> {
+        let (radius, from_ray) = (self.fold.sqrt() * (1.0 - 1e-9), self.to_ray.inverse());
+        let count = if self.model.is_some() && radius < 1e3 { 32 * POINTS } else { 0 };
+        let angles = (0..count).map(move |n| std::f64::consts::TAU * f64::from(n) / f64::from(count));
+        angles.map(move |angle| projected(&from_ray, [radius * angle.cos(), radius * angle.sin()]).0)
+    }
+
     /// The box round the pixels, in an output of `size`, that show a box of the source.
     pub fn output_region(&self, region: Rect, size: [u32; 2]) -> Option<Rect> {
         let (straight, whole) = (self.to_ray.then(&self.projection).inverse(), Rect::whole(size));
         let holds = |rect: Rect, point: [f64; 2]| {
             (0..2).all(|a| (f64::from(rect.start[a]) - 0.51..f64::from(rect.end(a)) - 0.49).contains(&point[a]))
         };
-        // Its edge in the output is made of its own, and of the output's where that cuts it.
+        // Its edge in the output is made of its own, and of the output's and the fold's where those cut it.
         let own: Vec<_> =
             outline(region).filter_map(|point| self.output_point(point, projected(&straight, point).0)).collect();
         let may_show = |ends: &&[[f64; 2]]| {
             (0..2).all(|a| ends[0][a].max(ends[1][a]) > -0.51 && ends[0][a].min(ends[1][a]) < f64::from(size[a]) - 0.49)
         };
         let own = own.windows(2).filter(may_show).flatten().copied();
-        let cut = outline(whole).filter(|&point| holds(region, self.source_point(point)));
+        let cut = outline(whole).chain(self.rim().filter(|&point| holds(whole, point)));
+        let cut = cut.filter(|&point| holds(region, self.source_point(point)));
         let (mut low, mut high, mut shown) = ([f64::MAX; 2], [f64::MIN; 2], false);
         for point in own.chain(cut) {
             shown |= holds(whole, point);

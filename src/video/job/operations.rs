@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MPL-2.0
 //! What happens to a source's colours between sampling and blending. No size bears on it.
 
+use std::fmt;
 use std::sync::Arc;
 
 use crate::video::media::Picture;
@@ -16,64 +17,69 @@ pub struct ColourOptions {
     pub tone_mapping: ToneMapping,
 }
 
-/// A gain and then a LUT. Their values are the data of a launch, so no new one is compiled for.
-#[derive(Debug, Clone, Default)]
-pub struct Grade {
+impl ColourOptions {
+    /// For a layer whose LUT takes the place of the automatic tone and gamut mapping.
+    pub fn without_automatic_mapping(self) -> Self {
+        let [gamma, primaries] =
+            [self.gamma, self.primaries].map(|mode| if mode == RemapMode::Auto { RemapMode::None } else { mode });
+        ColourOptions { gamma, primaries, ..self }
+    }
+}
+
+/// Each works on the source's R'G'B'. Its values are the data of a launch, so no kernel is compiled for new ones.
+#[derive(Debug, Clone)]
+pub enum Operation {
     /// Multiplies the signal, about black.
-    pub gain: Option<f64>,
-    pub lut: Option<Arc<Lut>>,
-    /// There is a LUT, if only the identity, in place of the automatic tone and gamut mapping.
-    pub replaces_mapping: bool,
+    Gain(f64),
+    Lut(Arc<Lut>),
 }
 
-impl Grade {
-    /// All that a kernel is compiled for.
-    pub fn kind(&self) -> [bool; 3] {
-        [self.is_set(), self.lut.is_some(), self.replaces_mapping]
-    }
-
-    pub fn is_set(&self) -> bool {
-        self.gain.is_some() || self.lut.is_some()
-    }
-
-    pub fn is_identity(&self) -> bool {
-        self.gain.is_none_or(|gain| gain == 1.0) && self.lut.is_none()
+impl Operation {
+    pub fn lut(&self) -> Option<&Arc<Lut>> {
+        if let Operation::Lut(lut) = self { Some(lut) } else { None }
     }
 }
 
-/// Equal grades are carried out by the same launches, whatever their values.
-impl PartialEq for Grade {
+impl PartialEq for Operation {
     fn eq(&self, other: &Self) -> bool {
-        let shape = |lut: &Lut| (lut.shaper.is_some(), lut.packed.as_ref().map(|packed| packed.words.len()));
-        self.kind() == other.kind() && self.lut.as_deref().map(shape) == other.lut.as_deref().map(shape)
+        match (self, other) {
+            (Operation::Gain(own), Operation::Gain(other)) => own == other,
+            (Operation::Lut(own), Operation::Lut(other)) => Arc::ptr_eq(own, other) || own == other,
+            _ => false,
+        }
     }
 }
 
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Operation::Gain(gain) => write!(f, "gain {gain}"),
+            Operation::Lut(_) => write!(f, "LUT"),
+        }
+    }
+}
+
+/// All that a kernel is compiled for, of the way from a source's codes to a target's.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Operations {
+pub struct ColourTransform {
     pub recolour: Recolour,
-    /// A [`Grade`] changes the matrices, from one launch to the next.
+    /// There are operations, which change the matrices from one launch to the next.
     pub graded: bool,
-    /// The source has alpha, and there is a use for it.
     pub takes_alpha: bool,
 }
 
-impl Operations {
-    pub fn new(source: &Picture, target: &Picture, options: &ColourOptions, grade: &Grade, blends: bool) -> Self {
+impl ColourTransform {
+    pub fn new(
+        [from, to]: [&Picture; 2],
+        options: &ColourOptions,
+        operations: &[Operation],
+        takes_alpha: bool,
+    ) -> Self {
         let ColourOptions { gamma, primaries, tone_mapping } = *options;
-        let [gamma, primaries] = [gamma, primaries]
-            .map(|mode| if grade.replaces_mapping && mode == RemapMode::Auto { RemapMode::None } else { mode });
-        let light = Light::between(&source.colour.encoding, &target.colour.encoding, gamma, primaries, tone_mapping);
-        Operations {
-            recolour: Recolour::new(
-                (&source.colour, &source.format),
-                (&target.colour, &target.format),
-                grade.lut.is_some(),
-                light,
-            ),
-            graded: grade.is_set(),
-            takes_alpha: source.format.has_alpha() && (blends || target.format.has_alpha()),
-        }
+        let light = Light::between(&from.colour.encoding, &to.colour.encoding, gamma, primaries, tone_mapping);
+        let has_lut = operations.iter().any(|operation| operation.lut().is_some());
+        let recolour = Recolour::new((&from.colour, &from.format), (&to.colour, &to.format), has_lut, light);
+        ColourTransform { recolour, graded: !operations.is_empty(), takes_alpha }
     }
 
     /// A bit for each source channel that is sampled on the target's pixel grid and on its chroma grid, in two

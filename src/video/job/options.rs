@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MPL-2.0
-//! The converters' options, and the layer and the job that they make of a frame.
+//! The converters' options, and the layer and the pass that they make of a frame.
 
 use super::filter::Filter;
 use super::geometry::{Margins, Orientation, letterbox};
 use super::operations::ColourOptions;
-use super::{Background, Dither, Fields, Job, Layer, Source};
+use super::{Background, Dither, Fields, Layer, Pass, Source};
 use crate::video::media::{Picture, Rect};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -50,13 +50,13 @@ impl Options {
         Layer::new(source.with_fields(fields), area.into())
     }
 
-    pub fn job(&self, target: &Picture, layers: Vec<Layer>) -> Job {
-        Job { dither: self.dither, ..Job::new(target, Background::Border(self.border_colour), layers) }
+    pub fn pass(&self, target: &Picture, layers: Vec<Layer>) -> Pass {
+        Pass { dither: self.dither, ..Pass::new(target, Background::Border(self.border_colour), layers) }
     }
 
     /// One frame to another, field by field if it is interlaced.
-    pub fn convert(&self, picture: &Picture, crop: Rect, target: &Picture) -> Job {
+    pub fn convert(&self, picture: &Picture, crop: Rect, target: &Picture) -> Pass {
         let fields = if picture.interlaced { Fields::Woven } else { Fields::Progressive };
-        self.job(target, vec![self.layer(0, picture, crop, fields, target)])
+        self.pass(target, vec![self.layer(0, picture, crop, fields, target)])
     }
 }

@@ -3,25 +3,31 @@
 
 use super::filter::{Filter, Method};
 use super::geometry::{Area, Margins, Orientation};
-use super::phases::Phases;
 use super::*;
+use crate::video::media::{Picture, Rect, lut};
 
-fn picture(format: &str, width: u32, height: u32, fields: &str) -> Picture {
+pub fn picture(format: &str, width: u32, height: u32, fields: &str) -> Picture {
     gst::init().unwrap();
     let caps: gst::Caps = format!("video/x-raw,format={format},width={width},height={height}{fields}").parse().unwrap();
     Picture::from_caps(&caps, &gst_video::VideoInfo::from_caps(&caps).unwrap()).unwrap()
 }
 
-fn convert(from: &Picture, to: &Picture) -> Job {
+/// A cube of so many points a side, all of one grey.
+pub fn look(points: u32) -> Operation {
+    let cube = lut::Table { points, domain: [[0.0, 1.0]; 3], rows: vec![[0.5; 4]; points.pow(3) as usize] };
+    Operation::Lut(lut::Lut::new(None, Some(cube)).unwrap().into())
+}
+
+fn convert(from: &Picture, to: &Picture) -> Pass {
     Options::default().convert(from, Rect::whole(from.size), to)
 }
 
 /// The filter of a job's first layer, from a class to a grid.
-fn axis(job: &Job, pass: [usize; 2], axis: usize) -> filter::Axis {
+fn axis(job: &Pass, pass: [usize; 2], axis: usize) -> filter::Axis {
     job.layers[0].source().unwrap().axis(job.layers[0].area, &job.target, None, pass, axis)
 }
 
-fn weights(job: &Job, pass: [usize; 2], along: usize, sample: u32) -> (i64, Vec<f64>) {
+fn weights(job: &Pass, pass: [usize; 2], along: usize, sample: u32) -> (i64, Vec<f64>) {
     let (first, weights) = axis(job, pass, along).box_weights(sample);
     (first, weights.collect())
 }
@@ -86,7 +92,7 @@ fn a_grid_samples_only_what_it_depends_on() {
     let members = |from, to, fields| {
         let job = convert(&picture(from, 64, 48, ""), &picture(to, 32, 24, fields));
         let source = job.layers[0].source().unwrap();
-        job.operations(source).members(&source.picture.format, &job.target.format)
+        job.colour_transform(&job.layers[0], source).members(&source.picture.format, &job.target.format)
     };
     assert_eq!(members("NV12", "NV12", ""), [[0b0001, 0], [0, 0b0110]]);
     assert_eq!(members("NV12", "NV12", ",colorimetry=bt709"), [[0b0001, 0b0110], [0, 0b0110]]);
@@ -96,14 +102,15 @@ fn a_grid_samples_only_what_it_depends_on() {
 }
 
 #[test]
-fn subsampled_colours_are_widened_exactly_before_they_are_weighted() {
-    let source = picture("A420", 64, 48, ",colorimetry=1:3:5:1");
-    let widening = |to: &Picture| convert(&source, to).widening(&convert(&source, to).layers[0], 1);
-    assert!(widening(&picture("RGBA", 64, 48, "")).is_none() && widening(&picture("RGB", 32, 24, "")).is_none());
-    let (job, wide) = widening(&picture("RGBA", 32, 24, "")).unwrap();
-    let codes = job.operations(job.layers[0].source().unwrap()).recolour.matrix.apply([255.0, 0.0, 128.25]);
-    assert_eq!(codes.map(|code| (code * 1e6).round() / 1e6), [65280.0, 0.0, 32832.0]);
-    assert_eq!((wide.frame, wide.picture.format.name), (1, "AYUV64"));
+fn jobs_that_differ_in_an_operations_value_are_not_equal() {
+    let plain = picture("NV12", 64, 48, "");
+    let with_gain = |gain| {
+        let mut pass = convert(&plain, &plain);
+        pass.layers[0].operations.push(Operation::Gain(gain));
+        Job::from(pass)
+    };
+    assert_eq!(with_gain(0.5), with_gain(0.5));
+    assert_ne!(with_gain(0.5), with_gain(2.0));
 }
 
 #[test]
@@ -116,19 +123,4 @@ fn absurd_areas_and_margins_do_not_overflow() {
         [Some((0, 100)), Some((0, 5)), None, None]
     );
     assert!(Margins { left: i32::MAX, right: i32::MAX, ..Default::default() }.cut(Rect::whole([8, 8])).is_err());
-}
-
-#[test]
-fn layers_of_a_kind_share_a_phase_unless_another_kind_lies_between() {
-    let (mut phases, at) = (Phases::default(), |x, width| Rect { start: [x, 0], size: [width, 1] });
-    let layers = [
-        (at(0, 9), Some('a')),
-        (at(1, 2), Some('b')),
-        (at(5, 2), Some('a')),
-        (at(2, 2), Some('a')),
-        (at(7, 1), Some('b')),
-        (at(3, 1), None),
-    ];
-    assert_eq!(layers.map(|(tiles, kind)| phases.add(tiles, kind)), [0, 1, 0, 2, 1, 2]);
-    assert_eq!(phases.kinds, [Some('a'), Some('b'), Some('a')]);
 }

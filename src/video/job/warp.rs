@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MPL-2.0
-//! From a camera's numbers to a job that undoes its lens. `docs/camera.md` defines it.
+//! From a camera's numbers to a pass that undoes its lens. `docs/camera.md` defines it.
 
 use gst::glib;
 
 use super::lens::Map;
-use super::{Background, Job, Layer, Sampler, Source, filter};
+use super::{Background, Layer, Pass, Sampler, Source, filter};
 use crate::video::media::calibration::{self, Calibration, Model};
 use crate::video::media::colour::Affine;
 use crate::video::media::{Picture, Rect};
@@ -63,7 +63,7 @@ impl Options {
                 refuse!("distortion, rectification and new-camera-matrix need camera-matrix or calibration")
             }
             (true, None) => {
-                return Ok(Map { to_ray: homography, model: None, k: [0.0; 12], projection: Affine::IDENTITY });
+                return Ok(Map::plane(homography, self.border_colour));
             }
         };
         let (model, [k @ .., about_x, about_y]) = match (self.distortion.is_empty(), file) {
@@ -85,12 +85,15 @@ impl Options {
             to_ray: ahead.then(&rectification.then(&new_camera).inverse()),
             model: (model == Model::Fisheye || k != [0.0; 12]).then_some(model),
             k,
+            fold: Map::fold(model, &k),
+            border: self.border_colour,
+            final_depth: 0,
             projection: Map::tilt(about_x, about_y).then(&unskewed),
         })
     }
 
-    /// `map` leads to the pixels of `crop`. The target has the source's format.
-    pub fn job(&self, map: &Map, picture: &Picture, crop: Rect, target: &Picture) -> Result<Job, Refusal> {
+    /// `map` leads to the pixels of `crop`.
+    pub fn pass(&self, map: &Map, picture: &Picture, crop: Rect, target: &Picture) -> Result<Pass, Refusal> {
         if picture.interlaced {
             refuse!("interlaced video cannot be warped, which would mix its fields: put cudadeinterlace first");
         }
@@ -99,13 +102,10 @@ impl Options {
             Method::Nearest => filter::Method::Nearest,
             Method::Catrom => filter::Method::Catrom,
         };
-        let source = Source { crop, filter: filter::Filter { method, antialias: false }, ..Source::whole(0, picture) };
+        let source = Source { crop, filter: filter::Filter { method, antialias: true }, ..Source::whole(0, picture) };
         let [x, y] = crop.start.map(f64::from);
         let projection = map.projection.then(&Affine::linear([[1.0, 0.0, x], [0.0, 1.0, y], [0.0, 0.0, 1.0]]));
-        let layers = vec![Layer::new(source, Rect::whole(target.size).into())];
-        Ok(Job {
-            sampler: Sampler::Warp(Map { projection, ..map.clone() }.into()),
-            ..Job::new(target, Background::Border(self.border_colour), layers)
-        })
+        let sampler = Sampler::Map(source, Map { projection, ..map.clone() }.into());
+        Ok(Pass::new(target, Background::Border(0), vec![Layer::new(sampler, Rect::whole(target.size).into())]))
     }
 }

@@ -33,8 +33,14 @@ impl Colour {
         }
     }
 
-    pub fn with_fraction_bits(self, fraction_bits: u32) -> Self {
-        Colour { fraction_bits, ..self }
+    /// The same colours in codes that have so many more bits.
+    pub fn with_fraction_bits(self, more: u32) -> Self {
+        Colour { fraction_bits: self.fraction_bits + more, ..self }
+    }
+
+    /// Full-range R'G'B' with this one's primaries and transfer.
+    pub fn as_rgb(self) -> Self {
+        Colour { range: Range::Range0_255, matrix: Matrix::Rgb, fraction_bits: 0, ..self }
     }
 
     /// From ARGB to shares of each channel's largest code. The colour is in sRGB if it is for `graphics`,

@@ -29,6 +29,12 @@ impl Channel {
     pub fn largest(&self) -> f64 {
         (2f64.powi(self.depth as i32) - 1.0).max(1.0)
     }
+
+    /// The bits of a component and the components of a texel, which is all that lies from one sample to the next.
+    pub fn texel(&self) -> (u32, u32) {
+        let bits = if self.depth == 8 { 8 } else { 16 };
+        (bits, self.step / bits)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -217,6 +223,14 @@ impl Format {
     /// For a format with three samples to a word, the one with the same samples in a word each.
     pub fn unpacked(&self) -> Format {
         if self.family == Family::Grey { GRAY10 } else { Y210 }
+    }
+
+    /// Whether each sample lies in one component of a texel that a texture can have.
+    pub fn has_texels(&self) -> bool {
+        self.present().all(|(_, channel)| {
+            let (bits, components) = channel.texel();
+            matches!(components, 1 | 2 | 4) && channel.offset % bits + channel.depth <= bits
+        })
     }
 
     pub fn is_subsampled(&self) -> bool {

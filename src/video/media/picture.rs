@@ -15,6 +15,8 @@ use crate::video::{Refusal, refuse};
 pub struct Floats {
     pub gain: [f64; 3],
     pub bias: [f64; 3],
+    /// Samples of 16 bits are bfloat16, and not IEEE halves.
+    pub bfloat: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

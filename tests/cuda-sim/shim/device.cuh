@@ -38,6 +38,12 @@ template <class T> DEVICE T load(u64 address) { return *(const T *)cusim::global
 template <class T> DEVICE T reload(u64 address) { return load<T>(address); }
 template <class T> DEVICE void store(u64 address, T value) { *(T *)cusim::global<sizeof(T), true>(address) = value; }
 
+template <int COMPONENT> DEVICE u32x4 texture_gather(u64 texture, float x, float y) {
+  u32 out[4];
+  cusim::texture_gather(texture, COMPONENT, x, y, out);
+  return u32x4{out[0], out[1], out[2], out[3]};
+}
+
 template <class T> DEVICE T load_shared(u32 offset) { return *(const T *)cusim::shared<sizeof(T)>(offset); }
 template <class T> DEVICE void store_shared(u32 offset, T value) { *(T *)cusim::shared<sizeof(T)>(offset) = value; }
 

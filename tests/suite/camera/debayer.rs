@@ -172,10 +172,10 @@ fn new_levels_on_each_frame_compile_nothing() {
         for n in 0..20 {
             let element = chain.element("it");
             element.set_property("black-level", f64::from(n));
-            element.set_property("white-balance", gst::Array::new([1.0, (255.0 - f64::from(n)) / 255.0, 1.0]));
+            element.set_property("white-balance", gst::Array::new([1.0, 2.0 * (255.0 - f64::from(n)) / 255.0, 1.0]));
             element.set_property("color-matrix", gst::Array::new([1, n, 0, 0, 1, 0, 0, 0, 1]));
             let output = chain.process_and_read(gst::Buffer::from_mut_slice([100; 64]));
-            assert_eq!(Samples::read(&output).planes[1].at(2, 2), f64::from(100 - n));
+            assert_eq!(Samples::read(&output).planes[1].at(2, 2), f64::from(2 * (100 - n)));
         }
         assert_eq!(sim::calls("cuLinkComplete"), 1);
     });

@@ -74,7 +74,7 @@ fn a_bayer_camera_reaches_a_models_batch() {
     support::init();
     let sample = first_sample(
         "videotestsrc pattern=solid-color foreground-color=0xffff0000 ! video/x-bayer,format=rggb,width=160,height=120 ! \
-         rscudaupload ! rscudadebayer black-level=16 white-balance=\"<0.5,1,1.6>\" encoding=srgb ! \
+         rscudaupload ! rscudadebayer black-level=16 color-matrix=\"<0.5,0,0,0,1,0,0,0,1>\" encoding=srgb ! \
          rscudawarp calibration=tests/data/camera.yaml ! rscudatensor width=16 height=12 ! rscudadownload ! \
          tensor/strided ! appsink name=sink",
     );

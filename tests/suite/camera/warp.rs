@@ -148,6 +148,46 @@ fn whole_shifts_and_ties_are_exact() {
     }
 }
 
+fn warped(properties: &str, host: &gst::Caps, code: impl FnMut(usize, usize, usize) -> f64) -> Samples {
+    let source = Samples::from_fn(&caps::info(host), code).write(&caps::info(host));
+    Samples::read(&chain(properties, host, host).process_and_read(source.to_pitched_device_buffer()))
+}
+
+#[test]
+fn stripes_that_shrink_become_grey() {
+    support::init();
+    let stripes = |_, x: usize, _| f64::from(x as u8 % 2 * 255);
+    for (method, zoom) in [("bilinear", 0.25), ("bilinear", 0.11), ("catrom", 0.3)] {
+        let got = warped(
+            &format!("method={method} homography=<{zoom},0,0,0,{zoom},0,0,0,1>"),
+            &caps::host("GRAY8", 200, 80),
+            stripes,
+        );
+        assert!((3..18).all(|x| (got.planes[0].at(x, 4) - 127.5).abs() < 8.0), "{method} aliases at {zoom}");
+    }
+}
+
+#[test]
+fn a_transparent_border_leaves_no_fringe() {
+    support::init();
+    let got = warped("homography=<1,0,10.5,0,1,0,0,0,1> border-color=0", &caps::host("RGBA", 64, 8), |_, _, _| 255.0);
+    let pixel = |x| [0, 1, 2, 3].map(|c| got.planes[c].at(x, 4));
+    assert_eq!([pixel(9), pixel(10), pixel(11)], [[0.0; 4], [255.0, 255.0, 255.0, 128.0], [255.0; 4]]);
+}
+
+/// With `k1` alone the distorted radius stops growing where its square is -1 / 3 `k1`.
+#[test]
+fn past_the_fold_of_a_lens_is_border() {
+    support::init();
+    let lens = "camera-matrix=<200,0,159.5,0,200,89.5,0,0,1> new-camera-matrix=<70,0,159.5,0,70,89.5,0,0,1> distortion=<-0.28,0,0,0>";
+    let got = warped(lens, &caps::host("GRAY8", 320, 180), |_, _, _| 255.0);
+    let radius = |x: usize, y: usize| (x as f64 - 159.5).hypot(y as f64 - 89.5) / 70.0;
+    let past =
+        (0..320).flat_map(|x| (0..180).map(move |y| (x, y))).filter(|&(x, y)| radius(x, y) > (1.0f64 / 0.84).sqrt());
+    assert!(past.clone().count() > 30000 && { past }.all(|(x, y)| got.planes[0].at(x, y) == 0.0));
+    assert_eq!(got.planes[0].at(159 + 74, 90), 255.0);
+}
+
 #[test]
 fn a_crop_is_the_cameras_frame() {
     support::init();
@@ -201,7 +241,7 @@ fn any_lens_on_any_frame_uses_the_kernel_that_passthrough_compiled() {
         let (source, mut chain) = (Frame::noise(&caps::info(&host), &mut rng), chain("", &host, &host));
         let input = source.to_pitched_device_buffer();
         assert_eq!(chain.process(input.clone()).as_ptr(), input.as_ptr());
-        support::repeat_until("the kernel", || sim::calls("cuModuleGetFunction") == 1);
+        support::repeat_until("the kernel", || sim::calls("cuModuleGetFunction") == 2);
         for _ in 0..20 {
             let lens = real_lens(&mut rng, [70, 34]);
             for (name, value) in lens.properties().split_whitespace().filter_map(|word| word.split_once('=')) {
@@ -216,7 +256,8 @@ fn any_lens_on_any_frame_uses_the_kernel_that_passthrough_compiled() {
                 &lens.properties(),
             );
         }
-        assert_eq!(sim::calls("cuLinkComplete"), 1);
+        // The other is the check of gathers.
+        assert_eq!((sim::calls("cuLinkComplete"), stat(&chain.element("it"), "texture")), (2, 20));
         worst.report();
     });
 }

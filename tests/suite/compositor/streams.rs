@@ -108,18 +108,23 @@ fn a_new_format_is_compiled_before_its_first_frame_comes() {
         let rig = Rig::new("", "format=NV12,width=32,height=32");
         let mut inputs = vec![rig.add_grey(10, [8, 8], "")];
         (0..2).for_each(|frame| drop(rig.step(&inputs, frame)));
-        support::repeat_until("`reduce`", || sim::calls("cuLinkComplete") == 2);
-        // Each new kind's kernel for large ratios follows on another thread. Widening A420 is a kind of its own.
-        for (frame, (format, kinds)) in (2..).zip([("BGRA", 1), ("A420", 2)]) {
+        support::repeat_until("`reduce`", || sim::calls("cuLinkComplete") == 4);
+        // A new variant has a kernel for loads and one for textures, and its kernel for large ratios follows on another
+        // thread. Widening A420 is a variant of its own, which has only loads.
+        for (frame, (format, variants)) in (2..).zip([("BGRA", 1), ("A420", 2)]) {
             let tile = Tile::noise(caps::host(format, 8, 8), &mut support::rng()).at([1, 1], [20, 20]);
             let before = sim::calls("cuLinkComplete");
             inputs.push((rig.add(&tile.caps, &tile.properties()), tile.buffer()));
             let prepared = sim::calls("cuLinkComplete");
             rig.step(&inputs, frame);
             support::repeat_until("`reduce`", || {
-                sim::calls("cuLinkComplete") >= prepared + kinds && !support::is_compiling()
+                sim::calls("cuLinkComplete") >= prepared + variants && !support::is_compiling()
             });
-            assert_eq!([prepared - before, sim::calls("cuLinkComplete") - prepared], [kinds; 2], "{format}");
+            assert_eq!(
+                [prepared - before, sim::calls("cuLinkComplete") - prepared],
+                [variants + 1, variants],
+                "{format}"
+            );
         }
     });
 }

@@ -281,7 +281,7 @@ fn moving_every_pad_compiles_and_allocates_nothing() {
             let counts = (sim::calls("cuLinkComplete"), sim::allocations(0));
             assert!(frame < 20 || *settled.get_or_insert(counts) == counts, "{counts:?} after {settled:?}");
         }
-        assert_eq!(sim::calls("cuLinkComplete"), 2, "`compose`, and `reduce` behind it");
+        assert_eq!(sim::calls("cuLinkComplete"), 4, "`compose`, and behind it `reduce`, the gather and its check");
     });
 }
 

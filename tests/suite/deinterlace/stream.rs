@@ -120,6 +120,7 @@ fn latency_is_what_a_frame_waits() {
         [(TFF, "", 1), (TFF, "method=yadif fields=top", 1), (TFF, "method=linear", 0), ("", "", 0)]
     {
         let mut chain = chain(properties, &input(fields));
+        chain.harness.set_live(true);
         chain.harness.set_upstream_latency(5 * MS);
         chain.push(frame(0, TOP_FIRST));
         assert_eq!(chain.harness.query_latency(), Some((5 + 40 * frames) * MS), "{properties}");

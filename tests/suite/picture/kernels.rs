@@ -11,7 +11,7 @@ use crate::reference::{Rect, Samples};
 use crate::support::{self, Chain, Isolated, caps, isolated, sim, stat};
 
 /// A conversion that has a kernel of its own when it stays put.
-fn steady_case(rng: &mut fastrand::Rng, from: &str, to: &str, scales: bool) -> Case {
+fn static_case(rng: &mut fastrand::Rng, from: &str, to: &str, scales: bool) -> Case {
     let old = (length(rng, 70).max(8), length(rng, 40).max(8));
     let case = if scales {
         let [width, height] = [old.0, old.1].map(|side| rng.u32(side / 2 + 1..side * 2));
@@ -34,10 +34,18 @@ fn on_both_kernels(case: &Case, rng: &mut fastrand::Rng, tally: &mut Tally) {
     convert.set_property("crop-left", 1);
     chain.process(input.clone());
     convert.set_property("crop-left", 0);
+    let before = stat(&convert, "texture");
     let general = chain.process_and_read(input.clone());
     tally.compare(case, &source, &general);
+    // Where nothing changes, the uncropped frame passes through.
     if stat(&convert, "direct") + stat(&convert, "separable") < 2 {
-        return;
+        return tally.require(Samples::read(&general) == Samples::read(&source), case, "no kernel ran");
+    }
+    // A gather has no kernel for static geometry.
+    if case.geometry().scales() && stat(&convert, "texture") > before {
+        let later = (0..12).map(|_| chain.process(input.clone())).last().unwrap();
+        let same = Samples::read(&chain.read(&later)) == Samples::read(&general);
+        return tally.require(same && stat(&convert, "texture") == before + 13, case, "the textures were given up");
     }
     // Nothing but `direct` writes three samples to a word.
     let general_ran = stat(&convert, "separable") == 2 && stat(&convert, "specialised") == 0;
@@ -62,7 +70,7 @@ fn sweep(scales: bool) {
     support::init();
     let (mut rng, mut tally) = (support::rng(), Tally::default());
     for (from, to) in table::pairs(&mut rng) {
-        on_both_kernels(&steady_case(&mut rng, from, to, scales), &mut rng, &mut tally);
+        on_both_kernels(&static_case(&mut rng, from, to, scales), &mut rng, &mut tally);
     }
     tally.report(if scales { "both kernels, scaled" } else { "both kernels, unscaled" });
 }
@@ -85,6 +93,11 @@ fn a_large_enlargement_gives_the_same_bytes() {
     let (mut rng, mut tally) = (support::rng(), Tally::default());
     for size in [(2050, 1030), (2100, 2050)] {
         on_both_kernels(&Case::new("YV12", (900, 420), "NV21", size).set("add-borders=false"), &mut rng, &mut tally);
+        on_both_kernels(
+            &Case::new("YV12", (900, 420), "NV21", size).set("add-borders=false method=area"),
+            &mut rng,
+            &mut tally,
+        );
     }
     tally.finish();
 }
@@ -106,7 +119,7 @@ fn large_frames_of_any_size_give_the_same_bytes() {
     });
 }
 
-/// The simulator runs the kernels' sources, so only NVIDIA's assembler can judge their PTX. Each format is
+/// Only NVIDIA's assembler can say that a GPU takes the PTX. Each format is
 /// a source and a target of each kernel, and the simulator also checks Hopper's overlapping launches.
 #[test]
 fn ptxas_assembles_every_format_for_maxwell_and_hopper() {
@@ -117,14 +130,14 @@ fn ptxas_assembles_every_format_for_maxwell_and_hopper() {
             let (mut rng, mut tally) = (support::rng(), Tally::default());
             for (index, (from, to)) in table::pairs(&mut rng).into_iter().enumerate() {
                 // An unscaled stream starts with `direct`, and has the general kernel compiled behind it.
-                let case = steady_case(&mut rng, from, to, false).set(pick(&mut rng, &["", "dither=bayer"]));
+                let case = static_case(&mut rng, from, to, false).set(pick(&mut rng, &["", "dither=bayer"]));
                 let (yuv, hdr) = (|name| u8::from(!table::format_info(name).is_rgb()) * 5 + 1, 14 + index % 2);
                 let light = [format!("0:{}:{hdr}:7", yuv(from)), format!("0:{}:5:1", yuv(to))];
                 let case =
                     if index % 5 < 2 { case.colorimetry(&light[index % 5], &light[1 - index % 5]) } else { case };
                 case.set(&format!("method={}", pick(&mut rng, &METHODS))).run_on(|_, _, _| 1.0);
                 if index % 8 == 0 {
-                    on_both_kernels(&steady_case(&mut rng, to, from, true), &mut rng, &mut tally);
+                    on_both_kernels(&static_case(&mut rng, to, from, true), &mut rng, &mut tally);
                 }
             }
             tally.finish();
@@ -164,9 +177,9 @@ fn a_thousand_geometries_load_a_handful_of_modules() {
             footprints
                 .push(sim::census().iter().filter(|(kind, _)| *kind != "event").map(|(_, count)| count).sum::<i64>());
         }
-        // `direct` for the first frame, and behind it the general kernel and the one for large ratios.
+        // `direct` for the first frame, and behind it the general kernel, the gather and its check, and the one for large ratios.
         support::repeat_until("the end of compiling", || !support::is_compiling());
-        assert_eq!(sim::calls("cuModuleLoadData"), 3);
+        assert_eq!(sim::calls("cuModuleLoadData"), 5);
         assert!(footprints[500..].iter().max() <= footprints[..500].iter().max(), "{footprints:?}");
         assert!(stat(&convert, "scratch-used") < 1 << 20);
     });
@@ -182,11 +195,11 @@ fn passthrough_has_the_kernel_for_a_crop_compiled_on_another_thread() {
         let case = Case::unscaled("NV12", "NV12", (64, 48));
         let (mut chain, source) = (case.chain(), case.noise(&mut support::rng()));
         chain.process_frame(&source);
-        support::repeat_until("the general kernel", || sim::calls("cuModuleGetFunction") == 1);
+        support::repeat_until("the general kernels", || sim::calls("cuModuleGetFunction") == 3);
         chain.element("convert").set_property("crop-top", 10);
         let output = chain.process_frame(&source);
         super::tally::assert_right(&case.cropped(Rect::new(0, 10, 64, 38)), &source, &output);
-        assert_eq!(sim::calls("cuLinkComplete"), 1);
+        assert_eq!(sim::calls("cuLinkComplete"), 3);
     });
 }
 

@@ -22,3 +22,4 @@ mod standards;
 mod sweep;
 pub mod table;
 mod tally;
+mod textures;

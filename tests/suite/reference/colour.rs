@@ -32,8 +32,9 @@ impl Coding {
         }
     }
 
+    /// An alpha that the format lacks runs from 0 to 1.
     fn largest(&self, channel: usize) -> f64 {
-        f64::from((1u32 << self.depths[channel]) - 1)
+        f64::from((1u32 << self.depths[channel].max(1)) - 1)
     }
 
     /// The code of a zero signal, and the number of codes in a unit.

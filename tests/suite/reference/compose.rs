@@ -48,7 +48,7 @@ impl Layer<'_> {
         let geometry = Geometry {
             crop: self.crop,
             picture,
-            direction: "identity".into(),
+            direction: options.direction.clone(),
             interlaced: self.field.is_some(),
             only_field: self.field,
         };
@@ -80,7 +80,7 @@ impl Layer<'_> {
             let at = |c: usize, absent: f64| planes.get(c).map_or(absent, |plane| plane.values[index]);
             let alpha = at(ALPHA, 1.0);
             let weight = if source.premultiplied { alpha.max(1.0 / 1024.0) } else { 1.0 };
-            let rgb = decoder.rgb([0, 1, 2].map(|c| at(c, 0.0) / weight));
+            let rgb = options.operate(decoder.rgb([0, 1, 2].map(|c| at(c, 0.0) / weight)));
             let [a, b, c] = encode(to, &encoder, light.as_ref().map_or(rgb, |light| light.apply(rgb)));
             [a, b, c, alpha.clamp(0.0, 1.0) * self.alpha]
         };
@@ -130,10 +130,20 @@ fn background(name: &str, to: &VideoInfo, options: &Options) -> [Pixel; 2] {
 
 /// The output's codes, not rounded. `layers` come lowest first.
 pub fn compose(layers: &[Layer], background_name: &str, to: &VideoInfo, options: &Options) -> Samples {
+    compose_each(layers.iter().map(|layer| (layer, options)), background_name, to, options)
+}
+
+/// The same, for layers that each have options of their own. None takes a quarter turn.
+pub fn compose_each<'a>(
+    layers: impl Iterator<Item = (&'a Layer<'a>, &'a Options)>,
+    background_name: &str,
+    to: &VideoInfo,
+    options: &Options,
+) -> Samples {
     let ([width, height], squares) =
         ([to.width(), to.height()].map(|side| side as usize), background(background_name, to, options));
     let mut canvas: Vec<Pixel> = (0..width * height).map(|i| squares[(i % width / 8 + i / width / 8) % 2]).collect();
-    layers.iter().for_each(|layer| layer.draw(&mut canvas, to, options));
+    layers.for_each(|(layer, options)| layer.draw(&mut canvas, to, options));
 
     let (coding, weighs) = (Coding::new(to), has_alpha(to));
     Samples::from_planes(to, |channel, columns, rows| {

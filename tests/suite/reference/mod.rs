@@ -51,8 +51,7 @@ pub fn convert(source: &Samples, crop: Rect, input: &gst::Caps, to: &VideoInfo, 
         Plane::computed(width, height, |x, y| {
             let (rgb, alpha) = if geometry.picture.contains(grids[0].first(x), grids[1].first(y)) {
                 let [a, b, c, alpha] = resampled(x, y);
-                let rgb = decoder.rgb([a, b, c].map(|signal| signal * options.gain));
-                let rgb = options.lut.as_ref().map_or(rgb, |lut| lut.apply(rgb));
+                let rgb = options.operate(decoder.rgb([a, b, c]));
                 (light.as_ref().map_or(rgb, |light| light.apply(rgb)), alpha)
             } else {
                 (border, border_alpha)
@@ -80,7 +79,7 @@ fn bayer(x: usize, y: usize) -> f64 {
 }
 
 fn grids(info: &VideoInfo, channel: usize) -> [Grid; 2] {
-    let (format, site) = (info.format_info(), info.chroma_site());
+    let (format, site, channel) = (info.format_info(), info.chroma_site(), channel % ALPHA);
     [(format.w_sub()[channel], VideoChromaSite::H_COSITED), (format.h_sub()[channel], VideoChromaSite::V_COSITED)]
         .map(|(shift, flag)| Grid { pixels: 1 << shift, cosited: site.contains(flag) })
 }
@@ -94,7 +93,7 @@ struct Source {
 impl Source {
     fn new(samples: &Samples, info: &VideoInfo, geometry: &Geometry, weighs: bool) -> Self {
         let coding = Coding::new(info);
-        let premultiplied = weighs && has_alpha(info);
+        let premultiplied = weighs && samples.planes.len() > ALPHA;
         let channels = samples.planes.iter().enumerate().map(|(channel, plane)| {
             let mut own = grids(info, channel);
             let mut signal = plane.map(|code| coding.signal(channel, code));
@@ -144,6 +143,21 @@ fn widen(chroma: &Plane, from: [Grid; 2], geometry: &Geometry, size: [usize; 2])
     let in_place = Geometry { picture: geometry.crop, direction: "identity".into(), ..geometry.clone() };
     let axes = in_place.axes(from, [Grid::PIXELS; 2]);
     filter::resample(chroma, axes, size, &Options::parse(""))
+}
+
+/// A picture with chroma for each pixel, inside `crop`.
+fn widened(source: &Samples, crop: Rect, from: &VideoInfo, to: &VideoInfo) -> Samples {
+    let geometry = Geometry { crop, picture: crop, direction: "identity".into(), interlaced: false, only_field: None };
+    let (decoder, encoder) = (Coding::new(from), Coding::new(to));
+    Samples::from_planes(to, |c, width, height| {
+        widen(&source.planes[c], grids(from, c), &geometry, [width, height])
+            .map(|code| encoder.code(c, decoder.signal(c, code)))
+    })
+}
+
+/// Caps with the colorimetry and the siting that `caps` imply, in a format of the same family.
+pub fn like(caps: &gst::Caps, format: &str, [width, height]: [u32; 2]) -> gst::Caps {
+    caps::with(&caps::info(caps).to_caps().unwrap(), &format!("format={format},width={width},height={height}"))
 }
 
 /// Whether a conversion goes through linear light.

@@ -24,6 +24,8 @@ pub struct Development {
     pub format: String,
     pub method: &'static str,
     pub black_level: f64,
+    /// 0 for the largest code.
+    pub white_level: f64,
     pub white_balance: [f64; 3],
     pub matrix: Option<[f64; 9]>,
     pub srgb: bool,
@@ -41,7 +43,15 @@ fn reflect(at: i64, size: usize) -> usize {
 
 impl Development {
     pub fn plain(format: &str, method: &'static str) -> Self {
-        Self { format: format.into(), method, black_level: 0.0, white_balance: [1.0; 3], matrix: None, srgb: false }
+        Self {
+            format: format.into(),
+            method,
+            black_level: 0.0,
+            white_level: 0.0,
+            white_balance: [1.0; 3],
+            matrix: None,
+            srgb: false,
+        }
     }
 
     pub fn properties(&self) -> String {
@@ -97,16 +107,24 @@ impl Development {
 
     /// The output's codes, clamped but not rounded. Its transfer and primaries must be those of ordinary video.
     pub fn apply(&self, mosaic: &Plane, to: &VideoInfo) -> Samples {
+        let rgb = caps::host("RGB", mosaic.width as u32, mosaic.height as u32);
+        super::convert(&self.develop(mosaic), Rect::whole(&caps::info(&rgb)), &rgb, to, &Options::parse(""))
+    }
+
+    /// As 8-bit RGB that is not rounded.
+    pub fn develop(&self, mosaic: &Plane) -> Samples {
+        let white = if self.white_level == 0.0 { self.largest() } else { self.white_level };
+        let least = self.white_balance.iter().filter(|&&gain| gain > 0.0).fold(1.0, |least, &gain| gain.min(least));
         let sample = |x: i64, y: i64| {
             let code = mosaic.at(reflect(x, mosaic.width), reflect(y, mosaic.height)) % (self.largest() + 1.0);
-            (code - self.black_level) / (self.largest() - self.black_level) * self.white_balance[self.colour_at(x, y)]
+            (code - self.black_level) / (white - self.black_level) * self.white_balance[self.colour_at(x, y)] / least
         };
         let colours = [0, 1, 2].map(|colour| {
             let at = |x, y| self.demosaic(&sample, colour, x as i64, y as i64).clamp(0.0, 1.0);
             Plane::computed(mosaic.width, mosaic.height, at)
         });
-        let rgb = caps::host("RGB", to.width(), to.height());
-        let developed = Samples::from_fn(&caps::info(&rgb), |c, x, y| {
+        let rgb = caps::host("RGB", mosaic.width as u32, mosaic.height as u32);
+        Samples::from_fn(&caps::info(&rgb), |c, x, y| {
             let mixed = |matrix: [f64; 9]| (0..3).map(|k| matrix[3 * c + k] * colours[k].at(x, y)).sum::<f64>();
             let light = self.matrix.map_or(colours[c].at(x, y), mixed).clamp(0.0, 1.0);
             255.0
@@ -115,7 +133,6 @@ impl Development {
                     true if light <= 0.0031308 => 12.92 * light,
                     true => 1.055 * light.powf(1.0 / 2.4) - 0.055,
                 }
-        });
-        super::convert(&developed, Rect::whole(to), &rgb, to, &Options::parse(""))
+        })
     }
 }

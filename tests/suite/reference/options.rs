@@ -19,6 +19,12 @@ pub struct Options {
 }
 
 impl Options {
+    /// The gain and then the LUT.
+    pub fn operate(&self, rgb: [f64; 3]) -> [f64; 3] {
+        let rgb = rgb.map(|signal| signal * self.gain);
+        self.lut.as_ref().map_or(rgb, |lut| lut.apply(rgb))
+    }
+
     /// Reads properties as a launch line has them. Those left out take their documented defaults.
     pub fn parse(properties: &str) -> Self {
         let get = |name: &str, default: &str| {

@@ -20,6 +20,7 @@ impl Chain {
         let bus = gst::Bus::new();
         bin.set_bus(Some(&bus));
         let mut harness = gst_check::Harness::with_element(&bin, Some("sink"), Some("src"));
+        harness.set_live(false);
         harness.set_sink_caps(output.clone());
         harness.set_src_caps(input.clone());
         Self { harness, bin, bus }

@@ -8,7 +8,7 @@ use super::raw::Picture;
 use super::{offered_pool, round_trip};
 use crate::support::{self, Chain, caps, isolated, sim, stat, with_and_without_libgstcuda};
 
-const ONE_OFF: [&str; 11] = [
+const ONE_OFF: [&str; 12] = [
     "cuMemAlloc",
     "cuMemAllocPitch",
     "cuMemHostAlloc",
@@ -17,6 +17,7 @@ const ONE_OFF: [&str; 11] = [
     "cuMemcpyHtoDAsync",
     "cuModuleLoadData",
     "cuEventCreate",
+    "cuTexObjectCreate",
     "cuStreamCreateWithPriority",
     "cuStreamSynchronize",
     "cuCtxSynchronize",
@@ -32,7 +33,8 @@ fn a_steady_frame_creates_nothing() {
         let input = caps::host("NV12", 32, 16);
         let paths = [
             ("direct", "", caps::host("RGBA", 32, 16)),
-            ("separable", "antialias=false", caps::host("NV12", 16, 8)),
+            ("texture", "", caps::host("NV12", 48, 24)),
+            ("separable", "", caps::host("NV12", 16, 8)),
             ("separable", "method=lanczos", caps::host("RGBA", 16, 8)),
         ];
         for ((path, settings, output), pinned) in paths.iter().flat_map(|path| [(path, false), (path, true)]) {
@@ -51,7 +53,9 @@ fn a_steady_frame_creates_nothing() {
             };
             support::repeat_until("a kernel for this geometry", || {
                 run(1);
-                stat(&convert, "specialised") > 0 && sim::live("module") >= 3 && !support::is_compiling()
+                stat(&convert, "specialised") + stat(&convert, "texture") / 10 > 0
+                    && sim::live("module") >= 3
+                    && !support::is_compiling()
             });
             let before = stat(&convert, path);
             assert_eq!(run(100), run(100), "{path}, pinned: {pinned}");

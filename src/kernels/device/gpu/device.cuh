@@ -61,6 +61,20 @@ template <> inline __attribute__((device)) u32x2 load<u32x2>(u64 a) { return __n
 template <> inline __attribute__((device)) u32x4 load<u32x4>(u64 a) { return __nvvm_ldg_ui4((const u32x4 *)a); }
 template <> inline __attribute__((device)) f32x4 load<f32x4>(u64 a) { return __nvvm_ldg_f4((const f32x4 *)a); }
 
+// One component of the four texels round a point, where texel i spans i to i + 1: lower left, lower right, upper right
+// and upper left. No thread of this launch writes them.
+template <int COMPONENT> DEVICE u32x4 texture_gather(u64 texture, float x, float y) {
+  u32 a, b, c, d;
+#define TLD4(name) \
+  asm("tld4." name ".2d.v4.u32.f32 {%0, %1, %2, %3}, [%4, {%5, %6}];" : "=r"(a), "=r"(b), "=r"(c), "=r"(d) : "l"(texture), "f"(x), "f"(y))
+  if constexpr (COMPONENT == 0) TLD4("r");
+  if constexpr (COMPONENT == 1) TLD4("g");
+  if constexpr (COMPONENT == 2) TLD4("b");
+  if constexpr (COMPONENT == 3) TLD4("a");
+#undef TLD4
+  return u32x4{a, b, c, d};
+}
+
 // Starts a fetch into the L2 cache. Any address will do.
 DEVICE void prefetch(u64 address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 

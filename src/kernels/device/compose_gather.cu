@@ -1,0 +1,6 @@
+// SPDX-License-Identifier: MPL-2.0
+// Layers that stack, through textures.
+#include "compose.cuh"
+#include "gather.cuh"
+
+KERNEL void BLOCKS_OF(THREADS, 3) compose_gather(Params p) { compose_tile<GatherSampler>(p); }

@@ -1,0 +1,13 @@
+// SPDX-License-Identifier: MPL-2.0
+//! Runs jobs on a stream: temporaries, the descriptors' upload, and launches.
+
+mod cache;
+mod engine;
+mod gather_check;
+mod sequence;
+mod stand_in;
+
+#[cfg(test)]
+pub use cache::Outcome;
+pub use engine::{Engine, prepare};
+pub use sequence::Frames;

@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: MPL-2.0
+//! What each kernel's launches are planned from.
+
+use std::mem::offset_of;
+use std::sync::Arc;
+
+use super::launch::{Kernel, Launch, Plan, Relocation};
+use super::variant::{Placing, Variant, Variants};
+use crate::cuda::{Capabilities, LaunchConfig, Texels};
+use crate::kernels::abi::layers::Params;
+use crate::kernels::abi::view::{self, Images, View};
+use crate::video::job::{Image, Layer, Pass, Sampler, Source};
+use crate::video::media::format::CHANNELS;
+use crate::video::{Refusal, refuse};
+
+/// What a plan may take for granted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Geometry {
+    /// Its kernels serve at any other, too.
+    Any,
+    /// It stays put, so kernels may be compiled for it.
+    Static,
+    /// No pixel moves, as `direct` needs.
+    Unscaled,
+}
+
+pub struct Planner<'a> {
+    pub(super) pass: &'a Pass,
+    /// The views count from their bases.
+    pub(super) images: &'a Images,
+    pub(super) target: &'a View,
+    pub(super) capabilities: &'a Capabilities,
+    pub(super) geometry: Geometry,
+    pub(super) plan: Plan,
+    variants: &'a mut Variants,
+}
+
+impl<'a> Planner<'a> {
+    /// The one point where a pass is checked against its images' layouts.
+    pub fn new(
+        pass: &'a Pass,
+        images: &'a Images,
+        capabilities: &'a Capabilities,
+        variants: &'a mut Variants,
+        geometry: Geometry,
+    ) -> Result<Self, Refusal> {
+        pass.check()?;
+        let holds = |image, picture| images.get(image).filter(|view| view::holds(view, picture));
+        let lacks = |layer: &'a Layer| match &layer.sampler {
+            // A frame may hold only one field, which its own planner checks.
+            Sampler::Fields(..) => false,
+            _ => layer.source().is_some_and(|source| holds(source.image, &source.picture).is_none()),
+        };
+        let has_slots = |view: &&View| {
+            pass.slots.is_none_or(|slots| view::extent(view) >= view::bytes(view, &pass.target) * slots as usize)
+        };
+        match holds(pass.image, &pass.target).filter(has_slots) {
+            Some(target) if !pass.layers.iter().any(lacks) => {
+                Ok(Planner { pass, images, target, capabilities, geometry, plan: Plan::default(), variants })
+            }
+            _ => refuse!("a frame is smaller than its picture: {pass}"),
+        }
+    }
+
+    /// A source's place in the list of addresses, and its view.
+    pub(super) fn image(&self, source: &Source) -> (usize, &'a View) {
+        let index = self.images.index(source.image);
+        (index, &self.images.views[index])
+    }
+
+    pub(super) fn target_index(&self) -> [usize; CHANNELS] {
+        [self.images.index(self.pass.image); CHANNELS]
+    }
+
+    /// The power of two that every row of the target starts on, in every slot.
+    pub(super) fn target_alignment(&self) -> u32 {
+        let slot = self.pass.slots.map_or(0, |_| view::bytes(self.target, &self.pass.target));
+        view::alignment(self.target).min(1 << (slot | 16).trailing_zeros())
+    }
+
+    /// For a layer that has a source, or else for paint alone.
+    pub(super) fn variant(&mut self, placing: Placing, layer: Option<&Layer>) -> Arc<Variant> {
+        let source = layer.and_then(|layer| Some((layer, layer.source()?, self.image(layer.source()?).1)));
+        self.variants.get(self.capabilities, self.pass, placing, self.target_alignment(), source)
+    }
+
+    /// The place in the list of addresses of each channel's texture, if a source or one of its fields can have them.
+    pub(super) fn textures(&mut self, source: &Source, field: Option<u32>) -> Option<[usize; CHANNELS]> {
+        let (Image::Input(input), format) = (source.image, &source.picture.format) else { return None };
+        let view = self.image(source).1;
+        let starts_right = |pitch: usize| field != Some(1) || pitch.is_multiple_of(Texels::ALIGNMENT);
+        let bindable = view.iter().all(|plane| plane.bindable && starts_right(plane.pitch));
+        if !(self.capabilities.gathers && bindable && format.has_texels()) {
+            return None;
+        }
+        let (planes, textures) = (view::channels(view, &source.picture, field), &mut self.plan.textures);
+        Some(std::array::from_fn(|c| {
+            let c = if format.channels[c].depth == 0 { 0 } else { c };
+            let (plane, (bits, components)) = (planes[c], format.channels[c].texel());
+            let texels = Texels {
+                address: plane.address,
+                pitch: plane.pitch,
+                size: [plane.width, plane.height],
+                bits,
+                components,
+            };
+            let known = textures.iter().rposition(|known| *known == (input, texels));
+            textures.extend(known.is_none().then_some((input, texels)));
+            self.images.views.len() + known.unwrap_or(textures.len() - 1)
+        }))
+    }
+
+    /// For the operations of one of the pass's layers, if it has any, at `offset` in a parameter.
+    pub(super) fn grade(&self, layer: &Layer, offset: usize) -> Option<(usize, Relocation)> {
+        let index = || self.pass.layers.iter().position(|own| std::ptr::eq(own, layer));
+        Some((offset, Relocation::Grade((!layer.operations.is_empty()).then(index)??)))
+    }
+
+    /// A launch of one of a variant's kernels, for layers that are like `first`.
+    pub(super) fn launch(
+        &self,
+        variant: &Variant,
+        kernel: &Kernel,
+        first: Option<&Layer>,
+        config: LaunchConfig,
+        params: &Params,
+    ) -> Launch {
+        let frames = match first.and_then(Layer::source).filter(|_| variant.spec.listed == 0) {
+            Some(source) => Relocation::Listed(self.image(source).0),
+            None => Relocation::RestOfList,
+        };
+        Launch::new(kernel.clone(), config, params)
+            .relocate_planes(offset_of!(Params, target), self.target_index())
+            .relocate([(offset_of!(Params, frames), frames), (offset_of!(Params, scratch), Relocation::Scratch)])
+            .relocate([(offset_of!(Params, weights), Relocation::Weights)])
+            .relocate(
+                (variant.spec.listed == 1 || params.prelude != 0)
+                    .then_some((offset_of!(Params, table), Relocation::Table)),
+            )
+            .relocate((variant.spec.listed == 1).then_some((offset_of!(Params, words), Relocation::List)))
+            .relocate(first.and_then(|layer| self.grade(layer, offset_of!(Params, grade))))
+    }
+}
