@@ -5,6 +5,9 @@
 ...     model(torch.from_dlpack(batch))
 """
 
+from . import _runtime  # noqa: F401 (it loads GStreamer, so it comes first)
+
+# isort: split
 from . import _native
 from ._frame import Frame, Plane, Rect, Region, Slot
 from ._native import Error
