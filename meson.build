@@ -19,11 +19,14 @@ custom_target(
 
 # The plugin is also the library of the C interface, so that a process holds one copy of it.
 install_headers('bindings/c/gstrscuda.h', 'bindings/c/gstrscuda-external.h', 'bindings/c/gstrscuda-kernel.h', subdir: 'gstrscuda')
-import('pkgconfig').generate(
-  name: 'gstrscuda',
-  description: 'Exchanges frames in CUDA memory with GStreamer pipelines',
-  subdirs: 'gstrscuda',
-  requires: 'gstreamer-1.0 >= 1.22',
-  libraries: ['-L${plugindir}', '-Wl,-rpath,${plugindir}', '-lgstrscuda'],
-  variables: ['plugindir=' + '${prefix}' / get_option('libdir') / 'gstreamer-1.0'],
+configure_file(
+  input: 'packaging/gstrscuda.pc.in',
+  output: 'gstrscuda.pc',
+  configuration: {
+    'prefix': get_option('prefix'),
+    'includedir': '${prefix}' / get_option('includedir'),
+    'plugindir': '${prefix}' / get_option('libdir') / 'gstreamer-1.0',
+    'version': meson.project_version(),
+  },
+  install_dir: get_option('libdir') / 'pkgconfig',
 )
