@@ -68,7 +68,8 @@ impl Ring {
             context: None,
         };
         if contender != Contender::Cpu {
-            let upload = Row { source: Source::Pageable, to: row.from, to_host: false, queue: false, properties: "", ..*row };
+            let upload =
+                Row { source: Source::Pageable, to: row.from, to_host: false, queue: false, properties: "", ..*row };
             let mut chain = Chain::new(&upload, contender, &ring);
             let uploaded: Vec<_> =
                 (0..if row.source == Source::Device { RING } else { 1 }).map(|_| chain.run(1)).collect();

@@ -21,6 +21,8 @@ pub struct Texels {
 
 impl Texels {
     pub const ALIGNMENT: usize = 512;
+    /// For a gather, on any card.
+    pub const MAX_WIDTH: u32 = 16384;
     pub(super) const PITCH_ALIGNMENT: usize = 32;
     /// Of a field, which is twice its frame's.
     pub(super) const MAX_PITCH: usize = 1 << 19;

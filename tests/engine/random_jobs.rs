@@ -56,30 +56,60 @@ fn random_pass(
     (Pass::new(&target, background, layers), frames, exact)
 }
 
-#[test]
-fn any_stage_goes_with_any_other() {
+/// Passes whose lowest layer has one sampler: a third stack, and a third are plain enough to be fused.
+fn sweep(sort: usize) {
     let (mut device, mut rng) = (Device::new(), support::rng());
     let (mut worst, mut failures, mut textures) = (BTreeMap::new(), Vec::new(), 0);
-    for round in 0..180 * support::effort() {
-        let (sort, stacks, format) =
-            (round % SAMPLERS.len(), (round / SAMPLERS.len()).is_multiple_of(3), any_format(&mut rng));
-        let output = caps::host(format, rng.u32(8..70), rng.u32(2..12) * 4);
-        let plain = (round / SAMPLERS.len() % 3 == 1).then_some(format);
-        let (pass, frames, exact) = random_pass(&mut rng, sort, stacks, &output, plain);
+    for round in 0..30 * support::effort() {
+        let format = any_format(&mut rng);
+        let (output, plain) =
+            (caps::host(format, rng.u32(8..70), rng.u32(2..12) * 4), (round % 3 == 1).then_some(format));
+        let (pass, frames, exact) = random_pass(&mut rng, sort, round.is_multiple_of(3), &output, plain);
         let mut target = pitched(&Frame::noise(&caps::info(&output), &mut rng), &mut rng);
         textures += usize::from(device.draw(&pass, &frames, &mut target).textures);
 
         let (error, place) = Samples::read(&target).worst_error(&exact);
-        // A cell of a mosaic is rounded to 16 bits on its way, and a matrix can double that.
+        // A pixelated cell is rounded to 16 bits on its way, which a gain, a LUT and a matrix can each magnify.
         let pixelates = pass.to_string().contains("pixelated") && pass.target.format.depth() > 12;
         failures
             .extend((error > if pixelates { 2.0 } else { 0.65 }).then(|| format!("round {round}: {place}: {pass}")));
         let fused = lower(pass.into(), |_| false).passes.len() == 1;
-        let worst: &mut f64 = worst.entry((SAMPLERS[sort], if fused { "fused" } else { "unfused" })).or_default();
+        let worst: &mut f64 = worst.entry(if fused { "fused" } else { "unfused" }).or_default();
         *worst = worst.max(error);
     }
-    support::report(&format!("MEASURED: random jobs, in steps: {worst:.3?}"));
+    support::report(&format!("MEASURED: random jobs on {}, in steps: {worst:.3?}", SAMPLERS[sort]));
     assert!(failures.is_empty(), "{}", failures.join("\n"));
-    // Nothing fuses a pixelated layer.
-    assert!(worst.len() >= 2 * SAMPLERS.len() - 2 && textures > 10, "{worst:?}, and {textures} through textures");
+    // Nothing fuses a pixelated layer, and a solid one is fused only in a stack.
+    assert!(worst.len() == 2 || sort >= 4, "{worst:?}");
+    assert!(textures > 0 || !["filter", "map"].contains(&SAMPLERS[sort]));
+}
+
+#[test]
+fn a_filter_goes_with_any_other_stage() {
+    sweep(0);
+}
+
+#[test]
+fn deinterlacing_goes_with_any_other_stage() {
+    sweep(1);
+}
+
+#[test]
+fn demosaicing_goes_with_any_other_stage() {
+    sweep(2);
+}
+
+#[test]
+fn a_map_goes_with_any_other_stage() {
+    sweep(3);
+}
+
+#[test]
+fn pixelation_goes_with_any_other_stage() {
+    sweep(4);
+}
+
+#[test]
+fn a_solid_goes_with_any_other_stage() {
+    sweep(5);
 }

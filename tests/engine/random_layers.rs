@@ -141,7 +141,6 @@ impl Place<'_> {
                 (Sampler::Map(Source { image: source.image, ..own_source }, map), Expected::of(warped, caps))
             }
             4 => {
-                // A batch holds the cells in 16 bits, which a flat picture of 8 fills exactly.
                 let (cells, caps) = ([rng.u32(1..9), rng.u32(1..9)], caps::host("RGBx", 24, 24));
                 let (source, input) = self.input(rng, "RGBx", [24; 2], 1.0);
                 let area = Options::parse("add-borders=false method=area");

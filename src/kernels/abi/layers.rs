@@ -50,6 +50,13 @@ device_structs! { "separable":
     Tabulation { axis: Axis, down: u32, window: u32, unused: [u32; 2] }
 }
 
+device_structs! { "gather":
+    GatherAxis {
+        origin: i64, step: i64, first: u32, last: u32, whole: [u32; 2], part: [f32; 2],
+        short_step: f32, window: u32, unused: [u32; 4],
+    }
+}
+
 device_structs! { "compose":
     PaintBody { head: Head, colour: [f32; 3], mask_pitch: u32, mask: u64, frame: u32, unused: u32 }
 }

@@ -1,20 +1,31 @@
 // SPDX-License-Identifier: MPL-2.0
 // The second stage for a bilinear filter that does not widen: texture gathers, with weights of our own.
 //
-// It needs no table, no shared memory and no barrier, so moving geometry costs what static geometry does. When
+// It needs no table, no shared memory and no barrier, so moving geometry costs little more than static does. When
 // enlarging, a cell's sixteen samples share their taps, and four gathers serve them all.
 #pragma once
 #include "layer.cuh"
 
-// The left tap of the output sample that is `index` after an axis' first, and how far past that it lies.
+// In the place of an Axis.
+struct GatherAxis {
+  i64 origin, step; // where output sample 0 lies in the source, and each one after it
+  int first, last;  // the output's samples. Those beyond repeat the nearest
+  int whole[2];     // the lowest position that is read and the highest, which keep the taps inside the crop
+  float part[2];
+  float short_step; // the step again
+  u32 window;       // across only: the side of a square of samples that holds all of a cell's taps, or 0
+  u32 unused[4];
+};
+
+// An output sample's first tap, and how far past that it lies.
 struct Tap {
   int whole;
   float part;
 
-  DEVICE_METHOD Tap(const Axis &axis, u32 index) {
-    const i64 start = axis.origin + axis.step * index + (ONE >> 24);
-    whole = (int)(start >> FRACTION_BITS) + 1;
-    part = as_float(as_bits(1) | ((u32)(start >> (FRACTION_BITS - 23)) & 0x7fffff)) - 1;
+  DEVICE_METHOD Tap(const GatherAxis &axis, u32 sample) {
+    const u64 position = axis.origin + (u64)axis.step * sample;
+    whole = (i64)position >> FRACTION_BITS;
+    part = as_float(as_bits(1) | ((u32)(position >> (FRACTION_BITS - 23)) & 0x7fffff)) - 1;
   }
 };
 
@@ -23,17 +34,14 @@ template <int N> struct Window {
   float centre;            // of the first two of those, for a gather
   float past[CELL][N - 1]; // how far a sample is on its way from each source sample to the next, from 0 to 1
 
-  DEVICE_METHOD Window(const Axis &axis, int first) {
-    const int from = clamped(first, axis.first, axis.last);
-    const Tap tap(axis, from - axis.first);
-    const float step = (float)(int)(axis.step >> 10) * 0x1p-30f, skipped = from - first, room = axis.last - from;
-    const float low = axis.low - tap.whole, high = axis.high - tap.whole;
+  DEVICE_METHOD Window(const GatherAxis &axis, int first) {
+    const Tap tap(axis, first);
+    const float low = (axis.whole[0] - tap.whole) + axis.part[0], high = (axis.whole[1] - tap.whole) + axis.part[1];
     float at[CELL];
-    UNROLL for (int i = 0; i < CELL; i++)
-      at[i] = minimum(maximum(i ? fused(minimum(maximum(i - skipped, 0), room), step, tap.part) : tap.part, low), high);
+    UNROLL for (int i = 0; i < CELL; i++) at[i] = minimum(maximum(i ? fused(i, axis.short_step, tap.part) : tap.part, low), high);
     const float start = floor_of(minimum(at[0], at[CELL - 1])) - WHOLE;
     centre = start + (float)(tap.whole + 1);
-    UNROLL for (int i = 0; i < CELL; i++) UNROLL for (int k = 0; k < N - 1; k++) past[i][k] = saturate(at[i] - (start + k));
+    UNROLL for (int i = 0; i < CELL; i++) UNROLL for (int k = 0; k < N - 1; k++) past[i][k] = saturate(at[i] - (k ? start + k : start));
   }
 
   DEVICE_METHOD float interpolate(int i, const float (&line)[N]) const {
@@ -48,6 +56,7 @@ struct GatherSampler : LayerSampler {
   using Samples = f32x4[CELL][CELL];
 
   DEVICE_METHOD void prepare(int) const {}
+  DEVICE_METHOD GatherAxis axis(u32 index) const { return __builtin_bit_cast(GatherAxis, LayerSampler::axis(index)); }
   DEVICE_METHOD int first_sample(const ChannelSet &set, int along) const {
     return (place.corner[along] / (u32)CELL + place.index[along]) * set.per_cell[along];
   }
@@ -79,11 +88,12 @@ struct GatherSampler : LayerSampler {
   DEVICE_METHOD void one_by_one(const ChannelSet &set, u32 members, const Textures &textures, Samples &samples) const {
     float centre[2][CELL], weight[2][CELL][2];
     UNROLL for (int along = 0; along < 2; along++) {
-      const Axis own = axis(set.index * 2 + along);
+      const GatherAxis own = axis(set.index * 2 + along);
       UNROLL for (int i = 0; i < CELL; i++) {
-        const Tap tap(own, clamped(first_sample(set, along) + i, own.first, own.last) - own.first);
-        const float part = tap.whole < own.low || tap.whole >= own.high ? 0 : tap.part, unit = along ? 0x1p126f : 1;
-        centre[along][i] = clamped(tap.whole, own.low, own.high) + 1;
+        const Tap tap(own, clamped(first_sample(set, along) + i, own.first, own.last));
+        const float part = tap.whole < own.whole[0] ? 0 : minimum(tap.part, tap.whole < own.whole[1] ? 1 : own.part[1]);
+        const float unit = along ? 0x1p126f : 1;
+        centre[along][i] = clamped(tap.whole, own.whole[0], own.whole[1]) + 1;
         weight[along][i][0] = fused(part, -unit, unit), weight[along][i][1] = part * unit;
       }
     }
@@ -104,7 +114,7 @@ struct GatherSampler : LayerSampler {
       textures[c] = spec.listed ? frame_address(spec, p, layer.planes.offset[c]) : layer.planes.offset[c];
     EACH_SET {
       const ChannelSet &set = spec.set[g][k];
-      const u32 window = axis(set.index * 2).layout[0];
+      const u32 window = spec.precomputed ? set.taps[0] : axis(set.index * 2).window;
       Samples samples;
       if (g == CHROMA_GRID) one_by_one<CELL / 2>(set, members, textures, samples);
       else if (k && window == 3) by_window<3>(set, members, textures, samples);

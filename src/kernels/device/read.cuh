@@ -92,6 +92,19 @@ struct Quad {
 // lies from one of the channel's samples to the next, in components of 8 or 16 bits.
 DEVICE Quad gather_quad(const Packing &packing, u32 members, const u64 (&textures)[CHANNELS], float x, float y) {
   Quad quad = {};
+  // With three bytes to a pixel a texel is a byte, so that three gathers have two pixels of two rows.
+  if (packing.channel[0].step == 24) {
+    u32 bytes[2][6];
+    UNROLL for (int n = 0; n < 6; n += 2) {
+      const u32x4 texels = texture_gather<0>(textures[0], fused(x, 3, n - 2), y);
+      bytes[0][n] = texels.w, bytes[0][n + 1] = texels.z, bytes[1][n] = texels.x, bytes[1][n + 1] = texels.y;
+    }
+    UNROLL for (int n = 0; n < 4; n++) UNROLL for (int c = 0; c < 3; c++) {
+      const u32 *pixel = bytes[n / 2] + n % 2 * 3, offset = packing.channel[c].offset;
+      quad.at[n / 2][n % 2][c] = c == 1 ? pixel[1] : offset ? pixel[2] : pixel[0];
+    }
+    return quad;
+  }
   UNROLL for (int c = 0; c < CHANNELS; c++) {
     if (!(members >> c & 1)) continue;
     const Channel &channel = packing.channel[c];

@@ -93,7 +93,7 @@ struct Tile {
       f32x4 row = {};
       UNROLL for (int i = 0; i < 2; i++) {
         const u32x4 codes = quad.at[j][i];
-        const float weight = !grid && as_bits(spec.opacity) ? across[i] * ((float)codes[ALPHA] * spec.opacity) : across[i];
+        const float weight = !grid && as_bits(spec.opacity) ? fused(across[i], (float)codes[ALPHA] * spec.opacity, 0.0f) : across[i];
         UNROLL for (int c = 0; c < CHANNELS; c++) row[c] = weigh(codes[c], c == ALPHA ? across[i] : weight, row[c]);
       }
       UNROLL for (int c = 0; c < CHANNELS; c++) sum[c] = fused(down[j], row[c], sum[c]);

@@ -20,7 +20,6 @@ struct Axis {
   u32 shift;     // the output grid's subsampling
   u32 table_at;  // a row of first taps, then a row of weights for each tap
   u32 layout[2]; // across: the chunks of a line, and 2^20 over that. Down: where the lines are, and their pitch
-  // If the layer is gathered, `layout[0]` across is the side of a window that holds all of a cell's taps, or 0.
 };
 
 // What a kernel's filters are.

@@ -10,7 +10,7 @@ use super::planner::Planner;
 use super::reduce::Reductions;
 use super::tabulate::Tabulations;
 use super::variant::{Placing, Variant};
-use crate::kernels::abi::layers::{self, Axis, CELL, Head, LayerBody, Planes};
+use crate::kernels::abi::layers::{self, Axis, CELL, GatherAxis, Head, LayerBody, Planes};
 use crate::kernels::abi::view;
 use crate::video::job::filter::{self, Grid, Method};
 use crate::video::job::{Layer, Source};
@@ -68,6 +68,31 @@ impl Axis {
     }
 }
 
+/// For a gather, the side of a square of samples that holds all of a cell's taps, or 0 if that would not pay.
+fn gather_window([across, down]: &[Axis; 2]) -> u32 {
+    // Four samples span three steps. The margin is for the rounding of two thirds.
+    let span = (3 * across.step.unsigned_abs().max(down.step.unsigned_abs())).saturating_sub(2).div_ceil(ONE as u64);
+    if span <= 2 { span.max(1) as u32 + 2 } else { 0 }
+}
+
+fn gather_axis(&Axis { origin, step, first, last, low, high, .. }: &Axis, window: u32) -> GatherAxis {
+    // The kernel cuts a position to 23 bits after its point, which this makes a rounding.
+    let start = origin + ONE + TIE;
+    let end = start + step * i64::from(last - first);
+    let bounds = [start.min(end), start.max(end)].map(|at| at.clamp(i64::from(low) * ONE, i64::from(high) * ONE));
+    GatherAxis {
+        origin: start.wrapping_sub(step.wrapping_mul(first.into())),
+        whole: bounds.map(|at| (at / ONE) as u32),
+        part: bounds.map(|at| (at % ONE / (2 * TIE)) as f32 / (1 << 23) as f32),
+        short_step: (step as f64 / ONE as f64) as f32,
+        unused: [0; 4],
+        step,
+        first,
+        last,
+        window,
+    }
+}
+
 /// One frame's layer, in the whole target or in one of its fields.
 pub struct LayerFilter<'a> {
     pub layer: &'a Layer,
@@ -96,7 +121,7 @@ impl<'a> LayerFilter<'a> {
                 Axis::new(&filter, pixels(axis))
             })
         });
-        let mut axes: ArrayVec<_, 4> = axes.collect();
+        let axes: ArrayVec<_, 4> = axes.collect();
         let rows = Grid::of(&pass.target, 0, 1, field).covering(pixels(1));
         let planes = view::channels(view, &source.picture, source.field(field));
         let mut planes = Planes { pitch: planes.map(|plane| plane.pitch), offset: planes.map(|plane| plane.address) };
@@ -104,13 +129,6 @@ impl<'a> LayerFilter<'a> {
         let textures = suits.then(|| planner.textures(source, source.field(field))).flatten();
         if let Some(textures) = textures {
             planes.offset = textures.map(|index| index as u64);
-            for [across, down] in &mut axes {
-                // Four samples span three steps. The margin is for the rounding of two thirds.
-                let span = (3 * across.step.unsigned_abs().max(down.step.unsigned_abs()))
-                    .saturating_sub(2)
-                    .div_ceil(ONE as u64);
-                across.layout[0] = if span <= 2 { span.max(1) as u32 + 2 } else { 0 };
-            }
         }
         let weighs = pass.weighs(layer);
         let dense = axes.iter().all(|[_, down]| i64::from(down.taps) * ONE >= down.step.abs());
@@ -166,6 +184,9 @@ impl<'a> LayerFilter<'a> {
 
     /// Each set's, and whether they are a window that a cell's samples share.
     pub fn taps(&self) -> Taps {
+        if self.gathers {
+            return self.axes.iter().map(|axes| [(gather_window(axes), true); 2]).collect();
+        }
         let taps =
             |axis: &Axis, per_cell| axis.window(per_cell).map_or((axis.folded_taps(), false), |window| (window, true));
         self.variant
@@ -237,7 +258,12 @@ impl<'a> LayerFilter<'a> {
     /// Adds its body to the table. Returns where that is, and its flags.
     pub fn describe(&self, head: Head, plan: &mut Plan) -> (u32, u32) {
         let body = plan.push(&[LayerBody { head, ..self.body }]);
-        plan.push(&self.axes);
+        for axes in &self.axes {
+            match self.gathers {
+                true => plan.push(&axes.each_ref().map(|axis| gather_axis(axis, gather_window(axes)))),
+                false => plan.push(axes),
+            };
+        }
         (body, self.flags)
     }
 }

@@ -89,7 +89,8 @@ impl<'a> Planner<'a> {
         let (Image::Input(input), format) = (source.image, &source.picture.format) else { return None };
         let view = self.image(source).1;
         let starts_right = |pitch: usize| field != Some(1) || pitch.is_multiple_of(Texels::ALIGNMENT);
-        let bindable = view.iter().all(|plane| plane.bindable && starts_right(plane.pitch));
+        let bindable = view.iter().all(|plane| plane.bindable && starts_right(plane.pitch))
+            && (format.channels[0].step != 24 || 3 * source.picture.size[0] <= Texels::MAX_WIDTH);
         if !(self.capabilities.gathers && bindable && format.has_texels()) {
             return None;
         }
@@ -100,7 +101,7 @@ impl<'a> Planner<'a> {
             let texels = Texels {
                 address: plane.address,
                 pitch: plane.pitch,
-                size: [plane.width, plane.height],
+                size: [plane.width * format.channels[c].step / (bits * components), plane.height],
                 bits,
                 components,
             };

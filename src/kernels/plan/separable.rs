@@ -74,11 +74,12 @@ fn launch(planner: &mut Planner, filters: &mut [LayerFilter], size: [u32; 2]) {
     let turn = |pair: [u32; 2]| if variant.spec.transposes == 1 { [pair[1], pair[0]] } else { pair };
     let in_rows = filters.iter().all(LayerFilter::suits_rows);
     let few = filters.len() * size[0].max(size[1]) as usize <= MOST_TABULATED;
-    let tabulates = planner.geometry == Geometry::Static && few && !gathers;
+    let is_static = planner.geometry == Geometry::Static;
+    let tabulates = is_static && few && !gathers;
     let tile = choose_tile(filters, turn(size), in_rows && (tabulates || gathers));
     let precomputed = tabulates && filters.iter_mut().all(|filter| filter.fit(tile, 0, true));
     let taps = filters[0].taps();
-    let unrolled = precomputed
+    let unrolled = (precomputed || (gathers && is_static))
         && taps.iter().flatten().all(|&(taps, _)| taps <= MOST_TAPS)
         && filters.iter().all(|each| each.taps() == taps);
     let mut tabulations = precomputed.then(|| Tabulations::new(size, tile));
@@ -121,8 +122,10 @@ fn launch(planner: &mut Planner, filters: &mut [LayerFilter], size: [u32; 2]) {
         overlaps: reductions.is_empty(),
     };
     let mut kernel = filters[0].kernel().clone();
+    if precomputed || unrolled {
+        kernel = variant.precomputed(&kernel, if unrolled { &taps } else { &[] }, 1 << (tile[0] + tile[1]) > THREADS);
+    }
     if let Some(tabulations) = tabulations {
-        kernel = variant.precomputed(if unrolled { &taps } else { &[] }, 1 << (tile[0] + tile[1]) > THREADS);
         let (config, own) = tabulations.launch(plan);
         let mut launch = planner.launch(&variant, &kernel, None, config, &own);
         (launch.once, params.weights_pitch) = (true, own.weights_pitch);

@@ -126,13 +126,13 @@ impl Variant {
         self.spec.set.iter().enumerate().filter(|(_, set)| set.members != 0)
     }
 
-    /// The same source with its weights computed ahead, and its loops unrolled if `taps` has each set's.
-    pub fn precomputed(&self, taps: &[[(u32, bool); 2]], repeats: bool) -> Kernel {
+    /// The same as one of its kernels, with its weights computed ahead, and its loops unrolled if `taps` has each set's.
+    pub fn precomputed(&self, kernel: &Kernel, taps: &[[(u32, bool); 2]], repeats: bool) -> Kernel {
         let mut spec = Spec { precomputed: 1, repeats: repeats.into(), ..self.spec };
         for (set, taps) in spec.set.iter_mut().filter(|set| set.members != 0).zip(taps) {
             (set.taps, set.windows) = (taps.map(|(taps, _)| taps), taps.map(|(_, shared)| shared.into()));
         }
-        Kernel::new(self.kernel.name, &spec)
+        Kernel::new(kernel.name, &spec)
     }
 }
 

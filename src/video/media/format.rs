@@ -31,9 +31,10 @@ impl Channel {
     }
 
     /// The bits of a component and the components of a texel, which is all that lies from one sample to the next.
+    /// No texel has three, so such a pixel is three texels.
     pub fn texel(&self) -> (u32, u32) {
         let bits = if self.depth == 8 { 8 } else { 16 };
-        (bits, self.step / bits)
+        (bits, if self.step == 24 && bits == 8 { 1 } else { self.step / bits })
     }
 }
 

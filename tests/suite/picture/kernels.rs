@@ -34,18 +34,11 @@ fn on_both_kernels(case: &Case, rng: &mut fastrand::Rng, tally: &mut Tally) {
     convert.set_property("crop-left", 1);
     chain.process(input.clone());
     convert.set_property("crop-left", 0);
-    let before = stat(&convert, "texture");
     let general = chain.process_and_read(input.clone());
     tally.compare(case, &source, &general);
     // Where nothing changes, the uncropped frame passes through.
     if stat(&convert, "direct") + stat(&convert, "separable") < 2 {
         return tally.require(Samples::read(&general) == Samples::read(&source), case, "no kernel ran");
-    }
-    // A gather has no kernel for static geometry.
-    if case.geometry().scales() && stat(&convert, "texture") > before {
-        let later = (0..12).map(|_| chain.process(input.clone())).last().unwrap();
-        let same = Samples::read(&chain.read(&later)) == Samples::read(&general);
-        return tally.require(same && stat(&convert, "texture") == before + 13, case, "the textures were given up");
     }
     // Nothing but `direct` writes three samples to a word.
     let general_ran = stat(&convert, "separable") == 2 && stat(&convert, "specialised") == 0;

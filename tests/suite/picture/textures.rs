@@ -21,7 +21,7 @@ fn every_format_that_has_texels_is_enlarged_through_textures() {
     support::init();
     let (mut rng, mut tally) = (support::rng(), Tally::default());
     for from in table::formats() {
-        let has_texels = !["RGB", "BGR", "BGR10A2_LE", "RGB10A2_LE", "Y410", "v210", "GRAY10_LE32"].contains(&from);
+        let has_texels = !["BGR10A2_LE", "RGB10A2_LE", "Y410", "v210", "GRAY10_LE32"].contains(&from);
         // A gather for each sample, and windows of four samples and of three.
         for (to, size) in [("Y444_12LE", (41, 25)), ("BGRA", (57, 37)), ("GBR", (131, 77))] {
             let case = Case::new(from, (37, 22), to, size)

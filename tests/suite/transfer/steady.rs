@@ -53,9 +53,7 @@ fn a_steady_frame_creates_nothing() {
             };
             support::repeat_until("a kernel for this geometry", || {
                 run(1);
-                stat(&convert, "specialised") + stat(&convert, "texture") / 10 > 0
-                    && sim::live("module") >= 3
-                    && !support::is_compiling()
+                stat(&convert, "specialised") > 0 && sim::live("module") >= 3 && !support::is_compiling()
             });
             let before = stat(&convert, path);
             assert_eq!(run(100), run(100), "{path}, pinned: {pinned}");
