@@ -11,7 +11,7 @@ use crate::video::file;
 const VERSION: u32 = 1;
 const THREADS: [u32; 2] = [32, 8];
 pub const MAX_PARAMETERS: usize = 63;
-const MAX_FILE_BYTES: u64 = 256 << 20;
+const MAX_FILE_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
@@ -45,6 +45,17 @@ fn planes(frame: &Frame) -> [Plane; 4] {
     })
 }
 
+/// Refuses what is neither a binary nor text. Made into text for the driver, it would take three times the room.
+fn check_text(bytes: &[u8]) -> std::result::Result<(), String> {
+    if bytes.starts_with(b"\x7fELF") || bytes.starts_with(&[0x50, 0xed, 0x55, 0xba]) {
+        return Ok(());
+    }
+    str::from_utf8(bytes).map(drop).map_err(|error| {
+        let line = 1 + bytes[..error.valid_up_to()].iter().filter(|&&byte| byte == b'\n').count();
+        format!("the file is not a cubin or a fatbin, and line {line} is not ASCII as PTX would be")
+    })
+}
+
 pub struct UserKernel(Module);
 
 impl UserKernel {
@@ -56,6 +67,7 @@ impl UserKernel {
         if bytes.is_empty() {
             return Err(failed(&"the file is empty"));
         }
+        check_text(&bytes).map_err(|cause| failed(&cause))?;
         let image = Image::of(&bytes).ok_or_else(|| failed(&"the file is shorter than its header says"))?;
         let module = context.load(image, function).map_err(|error| match error.is_not_found() {
             true => failed(&format!("{error}. Is that the name of a kernel, and is it extern \"C\"?")),
@@ -92,5 +104,46 @@ impl UserKernel {
         queue.stats.add(Counter::Bytes, input.bytes() as u64);
         // SAFETY: the kernel is trusted to keep to the header, and the work is submitted on its frames.
         queue.submit([input], [output], |stream| Ok(unsafe { self.0.launch(stream, &config, &argument) }?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::mem::offset_of;
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    /// The judge is the C compiler that links this test.
+    #[test]
+    fn the_argument_is_laid_out_as_the_header_says() {
+        let plane = |field: usize| offset_of!(Argument, planes) + field;
+        let offsets = [
+            ("version", offset_of!(Argument, version)),
+            ("width", offset_of!(Argument, size)),
+            ("height", offset_of!(Argument, size) + size_of::<u32>()),
+            ("n_planes", offset_of!(Argument, n_planes)),
+            ("pts", offset_of!(Argument, pts)),
+            ("input[0].data", plane(offset_of!(Plane, data))),
+            ("input[0].stride", plane(offset_of!(Plane, stride))),
+            ("input[0].row_bytes", plane(offset_of!(Plane, row_bytes))),
+            ("input[0].rows", plane(offset_of!(Plane, rows))),
+            ("input[1]", plane(size_of::<Plane>())),
+            ("output", plane(size_of::<[Plane; 4]>())),
+            ("n_parameters", offset_of!(Argument, n_parameters)),
+            ("parameters", offset_of!(Argument, parameters)),
+        ];
+        let facts =
+            offsets.map(|(field, offset)| format!("__builtin_offsetof(GstRsCudaKernelFrame, {field}) == {offset}"));
+        let whole = format!(
+            "sizeof(GstRsCudaKernelFrame) == {} && GST_RS_CUDA_KERNEL_VERSION == {VERSION}",
+            size_of::<Argument>()
+        );
+        let asserts: String =
+            facts.iter().chain([&whole]).map(|fact| format!("_Static_assert({fact}, \"{fact}\");\n")).collect();
+        let mut cc = Command::new("cc").args(["-fsyntax-only", "-xc", "-"]).stdin(Stdio::piped()).spawn().unwrap();
+        write!(cc.stdin.take().unwrap(), "{}{asserts}", include_str!("../../bindings/c/gstrscuda-kernel.h")).unwrap();
+        assert!(cc.wait().unwrap().success());
     }
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Reads `.cube` files, in Adobe's dialect and in DaVinci Resolve's.
 
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use super::lut::{Lut, Table};
@@ -9,6 +10,21 @@ use crate::video::file;
 /// Of a 1D table, and along each axis of a cube.
 const MOST_POINTS: [u32; 2] = [65536, 144];
 const MOST_BYTES: u64 = 256 << 20;
+/// The bytes that a file may have taken so far: some for its keywords and comments, and some more for each row.
+const HEADER_BYTES: usize = 1 << 20;
+const ROW_BYTES: usize = 160;
+/// A shorter line counts as this long, since it takes as long to read.
+const SHORTEST_LINE: usize = 32;
+const KEYWORDS: [&str; 8] = [
+    "LUT_3D_SIZE",
+    "LUT_1D_SIZE",
+    "LUT_3D_INPUT_RANGE",
+    "LUT_1D_INPUT_RANGE",
+    "DOMAIN_MIN",
+    "DOMAIN_MAX",
+    "LUT_IN_VIDEO_RANGE",
+    "LUT_OUT_VIDEO_RANGE",
+];
 /// Black and white of a table that is made for video levels.
 const VIDEO_RANGE: [f64; 2] = [64.0 / 1023.0, 940.0 / 1023.0];
 
@@ -68,7 +84,7 @@ impl Reader {
             "LUT_IN_VIDEO_RANGE" | "LUT_OUT_VIDEO_RANGE" if rest.is_empty() => {
                 std::mem::replace(&mut self.video_range[usize::from(keyword.contains("OUT"))], true)
             }
-            _ => return Err(format!("{} is not a keyword of .cube files", quoted(format!("{keyword} {rest}").trim()))),
+            _ => return Err(format!("{keyword} takes no value, but it has {}", quoted(rest))),
         };
         if repeated { Err(format!("{keyword} comes twice")) } else { Ok(()) }
     }
@@ -90,12 +106,20 @@ impl Reader {
     /// Returns whether the line bears on a domain.
     fn line(&mut self, line: &str) -> Result<bool, String> {
         let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-        if !word.starts_with(char::is_alphabetic) || word.parse::<f64>().is_ok() {
+        if word.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) || word.parse::<f64>().is_ok() {
             return self.row(line).map(|()| false);
         }
-        match word.to_ascii_uppercase() {
-            title if title.starts_with("TITLE") => Ok(false),
-            keyword => self.keyword(&keyword, rest.trim()).map(|()| !keyword.ends_with("SIZE")),
+        let keyword = word.to_ascii_uppercase();
+        if KEYWORDS.contains(&keyword.as_str()) {
+            return self.keyword(&keyword, rest.trim()).map(|()| !keyword.ends_with("SIZE"));
+        }
+        // Anything else is a title or a maker's own, unless it is a keyword gone wrong or stands in a row's place.
+        let is_meant = |known: &&&str| file::is_near_miss(&keyword, known) || keyword.contains(**known);
+        match KEYWORDS.iter().filter(is_meant).min_by_key(|known| strsim::osa_distance(&keyword, known)) {
+            Some(known) => Err(format!("{} is not a keyword of .cube files. Is it {known}?", quoted(word))),
+            None if keyword.starts_with("TITLE") => Ok(false),
+            None if [0, self.counts()[0], self.counts().iter().sum()].contains(&self.rows.len()) => Ok(false),
+            None => self.row(line).map(|()| false),
         }
     }
 
@@ -120,15 +144,43 @@ fn from_video_range(value: f64) -> f64 {
     (value - VIDEO_RANGE[0]) / (VIDEO_RANGE[1] - VIDEO_RANGE[0])
 }
 
+/// Reads a line with any kind of end, or a little more than `most` bytes of it. False at the end of the file.
+fn read_line(file: &mut impl BufRead, line: &mut Vec<u8>, most: usize) -> std::io::Result<bool> {
+    line.clear();
+    loop {
+        let bytes = file.fill_buf()?;
+        let (available, end) = (bytes.len(), bytes.iter().position(|&byte| byte == b'\n' || byte == b'\r'));
+        let is_return = end.is_some_and(|end| bytes[end] == b'\r');
+        line.extend(&bytes[..end.unwrap_or(available)]);
+        file.consume(end.map_or(available, |end| end + 1));
+        if is_return && file.fill_buf()?.starts_with(b"\n") {
+            file.consume(1);
+        }
+        if end.is_some() || available == 0 || line.len() > most {
+            return Ok(available > 0 || !line.is_empty());
+        }
+    }
+}
+
 /// An error has the number of its line.
-fn parse(text: &str) -> Result<Option<Lut>, (usize, String)> {
+fn parse(mut file: impl BufRead) -> Result<Option<Lut>, (usize, String)> {
     let (mut reader, mut last, mut domain_line) = (Reader::default(), 1, 1);
-    let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
-    for (number, line) in (1..).zip(lines) {
-        if line.contains('\0') {
+    let (mut bytes, mut taken) = (Vec::new(), 0);
+    for number in 1.. {
+        if !read_line(&mut file, &mut bytes, HEADER_BYTES).map_err(|error| (number, error.to_string()))? {
+            break;
+        }
+        if bytes.contains(&0) {
             return Err((number, "it has zero bytes, so it is not text in ASCII or UTF-8".into()));
         }
-        let line = line.split_once('#').map_or(line, |(before, _)| before).trim();
+        taken += bytes.len().max(SHORTEST_LINE);
+        if bytes.len() > HEADER_BYTES || taken > HEADER_BYTES + ROW_BYTES * reader.rows.len() {
+            let cause = format!("too much of it is not rows: the limit is {HEADER_BYTES} bytes, and {ROW_BYTES} a row");
+            return Err((number, cause));
+        }
+        let line = bytes.split(|&byte| byte == b'#').next().unwrap_or_default();
+        let line = String::from_utf8_lossy(line);
+        let line = line.trim_start_matches('\u{feff}').trim();
         if !line.is_empty() {
             last = number;
             domain_line = if reader.line(line).map_err(|cause| (number, cause))? { number } else { domain_line };
@@ -159,6 +211,6 @@ fn parse(text: &str) -> Result<Option<Lut>, (usize, String)> {
 
 /// `None` for a LUT that changes nothing. An error has the file's name, the line and the cause.
 pub fn read(path: &Path) -> Result<Option<Lut>, String> {
-    let bytes = file::read(path, MOST_BYTES).map_err(|error| format!("{}: {error}", path.display()))?;
-    parse(&String::from_utf8_lossy(&bytes)).map_err(|(line, cause)| format!("{}, line {line}: {cause}", path.display()))
+    let file = file::open(path, MOST_BYTES).map_err(|error| format!("{}: {error}", path.display()))?;
+    parse(BufReader::new(file)).map_err(|(line, cause)| format!("{}, line {line}: {cause}", path.display()))
 }

@@ -140,6 +140,8 @@ fn what_cannot_be_run_is_an_error_with_its_cause() {
         format!("location={}", folder.path().join(name).display())
     };
     let cut = |name: &str| saved(name, &std::fs::read(format!("tests/data/{name}")).unwrap()[..1000]);
+    let huge = saved("huge.ptx", b"");
+    std::fs::File::create(folder.path().join("huge.ptx")).unwrap().set_len(255 << 20).unwrap();
     let many = format!("location={INVERT} parameters=\"<{}>\"", ["1"; 64].join(","));
     let other = ".version 6.0\n.target sm_50\n.address_size 64\n.visible .entry spin(.param .u64 time)\n{\nret;\n}\n";
     let mut cases = vec![
@@ -152,6 +154,8 @@ fn what_cannot_be_run_is_an_error_with_its_cause() {
             vec!["`revert` of", INVERT, "CUDA_ERROR_NOT_FOUND", "extern \"C\""],
         ),
         (saved("prose.ptx", b"not a kernel\n"), vec!["prose.ptx", "The driver's log says"]),
+        (saved("junk.ptx", b".version 6.0\n\xff"), vec!["line 2 is not ASCII"]),
+        (huge, vec!["the limit is 67108864"]),
         (cut("invert.cubin"), vec!["shorter than its header says"]),
         (cut("invert.fatbin"), vec!["shorter than its header says"]),
         (many, vec!["parameters takes 0 to 63 numbers, but it has 64"]),

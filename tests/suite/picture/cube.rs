@@ -52,6 +52,7 @@ fn any_way_of_saving_gives_the_same_picture() {
         clean.replace("0.5", "5.0E-01").replace(" 1\n", " +1.\n").replace("\n0 ", "\n-.0e0 "),
         clean.trim_end().into(),
         clean.to_lowercase(),
+        format!("BMD_TITLE Gen 5, film\n; by a colourist\nLUT_3D_SIZE 2\nSONY_LOOK 1.0\n{ROWS}END\n"),
         format!("TITLE \"夕焼け #2, тёплый\"\n{clean}"),
         format!("DOMAIN_MIN 0 0 0\nLUT_3D_SIZE 2\nDOMAIN_MAX 1.0 1.0 1.0\nLUT_3D_INPUT_RANGE 0 1\n{ROWS}"),
     ] {
@@ -115,13 +116,21 @@ fn a_broken_file_is_named_with_its_line_and_cause() {
         (format!("LUT_3D_SIZE 2\n{clean}"), "line 2: LUT_3D_SIZE comes twice"),
         (format!("#\nDOMAIN_MAX 1 0 1\n{clean}"), "line 2: the input runs from 0 to 0"),
         (format!("DOMAIN_MAX 1 1 1\nLUT_3D_INPUT_RANGE 0 2\n{clean}"), "line 2: DOMAIN_MIN and DOMAIN_MAX disagree"),
-        (format!("LUT_2D_SIZE 2\n{ROWS}"), "line 1: `LUT_2D_SIZE 2` is not a keyword"),
+        (format!("LUT_2D_SIZE 2\n{ROWS}"), "line 1: `LUT_2D_SIZE` is not a keyword"),
+        (format!("DOMAIN_MX 2 2 2\n{clean}"), "line 1: `DOMAIN_MX` is not a keyword of .cube files. Is it DOMAIN_MAX?"),
+        (format!("DOMAIN_MAX=2 2 2\n{clean}"), "line 1: `DOMAIN_MAX=2` is not a keyword"),
+        (clean.replace("1 0 1", "l 0 1"), "line 7: `l` is not a finite number"),
+        ("junk".repeat(1 << 20), "line 1: too much of it is not rows"),
+        ("\n".repeat(1 << 20), "line 32769: too much of it is not rows"),
         (clean.chars().flat_map(|letter| [letter, '\0']).collect(), "line 1: it has zero bytes"),
         (format!("\u{fffd}#\0\n\0{clean}"), "line 1: it has zero bytes"),
     ] {
         let file = Saved::new(&text);
         let said = refusal(file.path()).unwrap_or_default();
-        assert!(said.contains(&format!("could not start: the LUT {}, {expected}", file.path())), "{text:?}: {said}");
+        assert!(
+            said.contains(&format!("could not start: the LUT {}, {expected}", file.path())),
+            "{text:.200?}: {said}"
+        );
     }
     let (huge, folder) = (Saved::new(""), tempfile::tempdir().unwrap());
     huge.0.as_file().set_len(1 << 30).unwrap();
