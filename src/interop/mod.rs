@@ -8,3 +8,4 @@ pub mod fields;
 pub mod gl;
 pub mod ipc;
 pub mod nvcodec;
+pub mod roi;

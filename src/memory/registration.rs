@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MPL-2.0
-//! Registers pageable memory that comes back, so that the copy engine reads it where it is.
+//! Registers pageable memory that comes back, so that the copy engine reads it where it is. The pages are the
+//! application's, so that happens only if it asks.
 //!
 //! A registration lives in its GstMemory's qdata, which is destroyed before the bytes are freed and before a wrapped
 //! memory's owner is told. It also ends when the element that made it stops.
@@ -101,24 +102,32 @@ unsafe fn register(context: &Arc<Context>, address: usize, size: usize) -> Resul
     Ok(Surface::registered(context, memory, size, charge))
 }
 
-/// One element's registrations.
+/// One element's registrations. It makes and uses none until it is enabled.
 pub struct Registrar {
+    enabled: bool,
     made: Vec<Registration>,
     rounds: usize,
 }
 
 impl Default for Registrar {
     fn default() -> Self {
-        Registrar { made: Vec::new(), rounds: ROUNDS[0] }
+        Registrar { enabled: false, made: Vec::new(), rounds: ROUNDS[0] }
     }
 }
 
 impl Registrar {
+    /// Turning it off ends its registrations.
+    pub fn set_enabled(&mut self, enabled: bool) {
+        if enabled != self.enabled {
+            *self = Registrar { enabled, ..Self::default() };
+        }
+    }
+
     /// A pageable frame where it is, if its memory is registered or has come back often enough to be. It holds `buffer`.
     pub fn frame(&mut self, context: &Arc<Context>, buffer: &gst::Buffer, layout: &Layout) -> Result<Option<Frame>> {
         let bytes: usize = layout.planes.iter().map(|plane| plane.row_bytes * plane.rows).sum();
         let direct = layout.planes.iter().all(|plane| plane.stride >= 0 && plane.holder(buffer).is_some());
-        if bytes < SMALLEST_FRAME || !direct {
+        if !self.enabled || bytes < SMALLEST_FRAME || !direct {
             return Ok(None);
         }
         let surfaces: Vec<_> = buffer.iter_memories().map(|memory| self.surface(context, memory)).collect();

@@ -11,6 +11,7 @@ use super::regions;
 use crate::interop::{analytics, fields};
 use crate::memory::keep_meta;
 use crate::video::job::geometry::{Area, Placement};
+use crate::video::job::lens::Map;
 use crate::video::media::Rect;
 
 const PLACEMENT: &str = "GstRsCudaPlacementMeta";
@@ -22,12 +23,16 @@ pub fn register() {
     }
 }
 
-/// The metas that are not about the buffer's own memory. GstAnalytics marks its meta as the pool's, to use it again.
+fn holds_regions(meta: &gst::MetaRef<gst::Meta>) -> bool {
+    meta.downcast_ref::<VideoRegionOfInterestMeta>().is_some() || analytics::is_graph(meta)
+}
+
+/// The metas that are not about the buffer's own memory. Regions may be marked as the pool's, to be used again.
 fn portable(buffer: &gst::BufferRef) -> impl Iterator<Item = gst::MetaRef<'_, gst::Meta>> {
     buffer.iter_meta::<gst::Meta>().filter(|meta| {
         // Its tags would say so too, but reading those takes a global lock.
         meta.downcast_ref::<VideoMeta>().is_none()
-            && (!meta.flags().contains(gst::MetaFlags::POOLED) || analytics::is_graph(meta))
+            && (!meta.flags().contains(gst::MetaFlags::POOLED) || holds_regions(meta))
             && !meta.has_tag::<gst::meta::tags::Memory>()
             && !meta.has_tag::<gst::meta::tags::MemoryReference>()
     })
@@ -117,7 +122,7 @@ pub fn follow(
     for meta in portable(from).filter(|meta| meta.downcast_ref::<VideoCropMeta>().is_none()) {
         if is_tagged_within(&meta, &["video"]) || (unmoved && is_tagged_within(&meta, GEOMETRY)) {
             copy_meta(&meta, to);
-        } else if meta.downcast_ref::<VideoRegionOfInterestMeta>().is_some() || analytics::is_graph(&meta) {
+        } else if holds_regions(&meta) {
             has_regions = true;
         } else if is_tagged_within(&meta, GEOMETRY) && only_scaled && !is_placement(&meta) {
             let _ = meta.transform(to, &gst_video::video_meta::VideoMetaTransformScale::new(infos[0], infos[1]));
@@ -134,14 +139,15 @@ pub fn follow(
     copy_times(from, to)
 }
 
-/// For an output whose pixels have moved in a way that no placement describes. `mapping` moves a box.
+/// For an output whose pixels have been through a lens, and which has this `size`.
 pub fn follow_mapping(
     from: &gst::BufferRef,
     to: &mut gst::BufferRef,
-    mapping: impl Fn(Rect) -> Option<Rect>,
+    map: &Map,
+    size: [u32; 2],
 ) -> Result<(), glib::BoolError> {
     portable(from).filter(|meta| is_tagged_within(meta, &["video"])).for_each(|meta| copy_meta(&meta, to));
-    regions::map(from, to, mapping);
+    regions::map(from, to, map, size);
     copy_times(from, to)
 }
 

@@ -2,10 +2,8 @@
 //! The common properties, and the context that an element holds from READY on.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 
-use gst::glib;
-use gst::prelude::*;
 use parking_lot::Mutex;
 
 use super::Queue;
@@ -41,52 +39,6 @@ pub struct DeviceBinding {
 }
 
 impl DeviceBinding {
-    pub fn properties() -> Vec<glib::ParamSpec> {
-        vec![
-            glib::ParamSpecInt::builder("cuda-device-id")
-                .nick("CUDA device")
-                .blurb("The GPU to use. -1 follows the neighbouring elements, or else takes device 0")
-                .minimum(-1)
-                .default_value(-1)
-                .mutable_ready()
-                .build(),
-            glib::ParamSpecInt::builder("stream-priority")
-                .nick("Stream priority")
-                .blurb(
-                    "The priority of the element's CUDA stream. Negative values run sooner, as far as the GPU allows",
-                )
-                .mutable_ready()
-                .build(),
-            glib::ParamSpecBoolean::builder("profiling")
-                .nick("Profiling")
-                .blurb("Time the GPU's work with events, for gpu-time in stats")
-                .mutable_playing()
-                .build(),
-            glib::ParamSpecBoxed::builder::<gst::Structure>("stats")
-                .nick("Statistics")
-                .blurb("Frames, bytes, GPU time and a count for each slower path taken, since the element started")
-                .read_only()
-                .build(),
-        ]
-    }
-
-    pub fn set_property(&self, value: &glib::Value, spec: &glib::ParamSpec) {
-        match spec.name() {
-            "cuda-device-id" => self.settings.lock().device_id = value.get().unwrap_or(-1),
-            "stream-priority" => self.settings.lock().priority = value.get().unwrap_or(0),
-            _ => self.profiling.store(value.get().unwrap_or(false), Ordering::Relaxed),
-        }
-    }
-
-    pub fn property(&self, spec: &glib::ParamSpec) -> glib::Value {
-        match spec.name() {
-            "cuda-device-id" => self.settings.lock().device_id.into(),
-            "stream-priority" => self.settings.lock().priority.into(),
-            "profiling" => self.profiling.load(Ordering::Relaxed).into(),
-            _ => self.read_stats().into(),
-        }
-    }
-
     pub fn read_stats(&self) -> gst::Structure {
         self.stats.read(self.gpu().and_then(|gpu| gpu.context.scratch_usage().ok()).unwrap_or_default())
     }

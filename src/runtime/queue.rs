@@ -25,7 +25,7 @@ pub struct Queue {
     pub stats: Arc<Stats>,
     pub flush: Arc<FlushSignal>,
     pub stager: Stager,
-    pub(super) registrar: Registrar,
+    pub registrar: Registrar,
     profiling: Arc<AtomicBool>,
     /// These take the inputs that a kernel cannot read where they are, and bitmaps.
     pub(super) staging_surfaces: Vec<Arc<Surface>>,

@@ -5,7 +5,6 @@
 pub mod aggregator;
 pub mod device;
 pub mod handoff;
-pub mod numbers;
 pub mod options;
 pub mod property;
 pub mod transform;
@@ -36,15 +35,3 @@ macro_rules! pad_templates {
     };
 }
 pub(super) use pad_templates;
-
-/// Inside `impl ObjectImpl`: the properties, from anything that iterates over them.
-macro_rules! properties {
-    ($specs:expr) => {
-        fn properties() -> &'static [gst::glib::ParamSpec] {
-            static PROPERTIES: std::sync::LazyLock<Vec<gst::glib::ParamSpec>> =
-                std::sync::LazyLock::new(|| Vec::from_iter($specs));
-            &PROPERTIES
-        }
-    };
-}
-pub(super) use properties;

@@ -101,6 +101,21 @@ property_types! {
     Option<gst::ClockTime>: |own, default| glib::ParamSpecUInt64::builder(own.name).default_value(default.into_glib());
 }
 
+/// NULL is the empty string.
+impl PropertyType<()> for String {
+    fn spec(declaration: &Declaration<Self>, default: &Self) -> ParamSpec {
+        described!(glib::ParamSpecString::builder(declaration.name).default_value(default.as_str()), declaration)
+    }
+
+    fn read(value: &Value) -> Option<Self> {
+        value.get::<Option<String>>().ok().map(Option::unwrap_or_default)
+    }
+
+    fn write(&self) -> Value {
+        self.to_value()
+    }
+}
+
 /// An array, as in `<1, 0, 0.5>`. Whatever is no number becomes NaN, for the element to refuse by name.
 impl PropertyType<()> for Vec<f64> {
     /// It states no type for its elements: GLib would then drop a value that is not finite, with only a warning.

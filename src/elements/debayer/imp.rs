@@ -1,32 +1,38 @@
 // SPDX-License-Identifier: MPL-2.0
 
-use gst::glib::{self, ParamSpecDouble, ParamSpecEnum};
-use gst::prelude::*;
+use gst::glib;
 use gst::subclass::prelude::*;
 use gst_base::subclass::prelude::*;
 use parking_lot::Mutex;
 
-use crate::elements::base::{
-    Negotiated, PadFormat, Transform, TransformImpl, metadata, numbers, pad_templates, properties, transform,
-};
+use super::stride;
+use crate::elements::base::property::{self, Properties, table};
+use crate::elements::base::{Negotiated, PadFormat, Transform, TransformImpl, metadata, pad_templates, transform};
 use crate::memory::{self, Kind};
-use crate::negotiation::{caps, fixate};
+use crate::negotiation::{caps, fixate, metas};
 use crate::video::job::Pass;
-use crate::video::job::debayer::{Encoding, Method, Options};
-use crate::video::media::Picture;
+use crate::video::job::debayer::Options;
+use crate::video::job::geometry::Placement;
 use crate::video::media::bayer::{self, Bayer};
+use crate::video::media::{Picture, Rect};
+
+#[derive(Default)]
+struct Settings {
+    options: Options,
+    stride: u32,
+}
 
 #[derive(Default)]
 pub struct Debayer {
-    options: Mutex<Options>,
+    settings: Mutex<Settings>,
     /// With the input's picture and the output's.
     formats: Mutex<Option<(Bayer, [Picture; 2])>>,
 }
 
 impl Debayer {
-    fn job(&self) -> memory::Result<Pass> {
+    fn pass(&self) -> memory::Result<Pass> {
         let (bayer, [mosaic, target]) = self.formats.lock().ok_or(gst::FlowError::NotNegotiated)?;
-        Ok(self.options.lock().pass(bayer, &mosaic, &target)?)
+        Ok(self.settings.lock().options.pass(bayer, &mosaic, &target)?)
     }
 }
 
@@ -47,51 +53,26 @@ impl ObjectSubclass for Debayer {
     type ParentType = Transform;
 }
 
+static PROPERTIES: Properties<Debayer> = Properties::new(|| {
+    let table = table!(Settings {
+        "method" => options.method, "Method", "How to find each pixel's two missing colours";
+        "black-level" => options.black_level, "Black level",
+            "The code that the sensor gives in the dark. What is above it is stretched to full scale",
+            range(0.0, 65534.0), controllable();
+        "white-level" => options.white_level, "White level",
+            "The code at which the sensor saturates. 0 is the largest code", range(0.0, 65535.0), controllable();
+        "white-balance" => options.white_balance, "White balance", "The gains of red, green and blue";
+        "color-matrix" => options.matrix, "Colour matrix", "Nine numbers, by rows, that multiply the balanced colour";
+        "encoding" => options.encoding, "Encoding", "The curve to apply after the colour matrix";
+        "stride" => stride, "Stride",
+            "The bytes from one of the camera's rows to the next. 0 takes it from the meta or the buffer's size",
+            range(0, i32::MAX as u32);
+    });
+    table.locked(|own: &Debayer| &own.settings)
+});
+
 impl ObjectImpl for Debayer {
-    properties!([
-        ParamSpecEnum::builder::<Method>("method")
-            .nick("Method")
-            .blurb("How to find each pixel's two missing colours")
-            .mutable_playing()
-            .build(),
-        ParamSpecDouble::builder("black-level")
-            .nick("Black level")
-            .blurb("The code that the sensor gives in the dark. What is above it is stretched to full scale")
-            .minimum(0.0)
-            .maximum(65534.0)
-            .mutable_playing()
-            .controllable()
-            .build(),
-        numbers::property("white-balance", "White balance", "The gains of red, green and blue"),
-        numbers::property("color-matrix", "Colour matrix", "Nine numbers, by rows, that multiply the balanced colour"),
-        ParamSpecEnum::builder::<Encoding>("encoding")
-            .nick("Encoding")
-            .blurb("The curve to apply after the colour matrix")
-            .mutable_playing()
-            .build(),
-    ]);
-
-    fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
-        let mut options = self.options.lock();
-        match spec.name() {
-            "method" => options.method = value.get().unwrap_or_default(),
-            "black-level" => options.black_level = value.get().unwrap_or_default(),
-            "white-balance" => options.white_balance = numbers::read(value),
-            "color-matrix" => options.matrix = numbers::read(value),
-            _ => options.encoding = value.get().unwrap_or_default(),
-        }
-    }
-
-    fn property(&self, _: usize, spec: &glib::ParamSpec) -> glib::Value {
-        let options = self.options.lock();
-        match spec.name() {
-            "method" => options.method.into(),
-            "black-level" => options.black_level.into(),
-            "white-balance" => numbers::value(&options.white_balance),
-            "color-matrix" => numbers::value(&options.matrix),
-            _ => options.encoding.into(),
-        }
-    }
+    property::methods!(PROPERTIES);
 }
 
 impl GstObjectImpl for Debayer {}
@@ -100,7 +81,7 @@ impl ElementImpl for Debayer {
     metadata!(
         "CUDA demosaicer",
         "Filter/Converter/Video/Hardware",
-        "Turns Bayer frames in CUDA memory into any format, with black level, white balance and colour in one pass"
+        "Turns Bayer frames in CUDA memory into any format and size, with black level, white balance and colour"
     );
 
     pad_templates!(caps::templates(&caps::any_bayer(&[caps::Memory::Cuda]), &caps::convertible()));
@@ -108,6 +89,11 @@ impl ElementImpl for Debayer {
 
 impl BaseTransformImpl for Debayer {
     transform::methods!();
+
+    fn query(&self, direction: gst::PadDirection, query: &mut gst::QueryRef) -> bool {
+        stride::answer(query, || self.settings.lock().stride)
+            || BaseTransformImplExt::parent_query(self, direction, query)
+    }
 
     fn before_transform(&self, buffer: &gst::BufferRef) {
         self.base().follow_controllers(buffer);
@@ -118,7 +104,10 @@ impl TransformImpl for Debayer {
     const OPERATION: &'static str = "demosaic a frame";
 
     fn opposite_caps(&self, direction: gst::PadDirection, caps: &gst::Caps) -> gst::Caps {
-        renamed(caps, if direction == gst::PadDirection::Sink { "video/x-raw" } else { bayer::MEDIA_TYPE })
+        let mut opposite =
+            renamed(caps, if direction == gst::PadDirection::Sink { "video/x-raw" } else { bayer::MEDIA_TYPE });
+        opposite.merge(caps::widened(&opposite, false));
+        opposite
     }
 
     /// As a converter would for RGB that has all the sensor's bits.
@@ -132,7 +121,7 @@ impl TransformImpl for Debayer {
     fn configure(&self, input: &PadFormat, output: &PadFormat) -> memory::Result<bool> {
         let [mosaic, target] = [input, output].map(|pad| Picture::from_caps(&pad.caps, &pad.shape.info));
         *self.formats.lock() = input.shape.bayer.zip(Some([mosaic?, target?]));
-        self.job().map(|_| false)
+        self.pass().map(|_| false)
     }
 
     fn takes_crops(&self, _: bool) -> bool {
@@ -140,11 +129,25 @@ impl TransformImpl for Debayer {
     }
 
     fn process(&self, negotiated: &mut Negotiated, buffer: gst::Buffer) -> memory::Result<Option<gst::Buffer>> {
-        let (job, part) = (self.job()?, negotiated.part(&buffer, false)?);
+        // A frame with a meta has been through an uploader, which gave it rows of its own.
+        let stride = if buffer.meta::<gst_video::VideoMeta>().is_some() { 0 } else { self.settings.lock().stride };
+        let part =
+            stride::locate(negotiated.input, &buffer, stride)?.map_or_else(|| negotiated.part(&buffer, false), Ok)?;
+        let pass = self.pass()?;
+        let crop = part.window.unwrap_or(Rect::whole(part.size));
+        let placement = Placement { crop, picture: pass.layers[0].area, orientation: Default::default() };
         let frame = negotiated.queue.on_device(&buffer, &part.layout)?;
-        let (mut output, target) = negotiated.acquire(Kind::Device, job.target.size)?;
-        negotiated.queue.draw(job, &[frame], &target)?;
-        negotiated.copy_metas(&buffer, &part, output.make_mut())?;
+        let (mut output, target) = negotiated.acquire(Kind::Device, pass.target.size)?;
+        negotiated.queue.draw(pass, &[frame], &target)?;
+        match (part.window, part.size == negotiated.output.shape.size()) {
+            (None, true) => metas::copy(&buffer, output.make_mut())?,
+            _ => metas::follow(
+                &buffer,
+                output.make_mut(),
+                &placement,
+                [&negotiated.input.shape.info, &negotiated.output.shape.info],
+            )?,
+        }
         Ok(Some(output))
     }
 }

@@ -6,6 +6,7 @@
 //! ```
 
 mod imp;
+pub(super) mod stride;
 
 use super::base::Transform;
 

@@ -7,9 +7,11 @@ use gst_base::subclass::prelude::*;
 use parking_lot::Mutex;
 
 use super::sender::{self, Sender};
-use crate::elements::base::{metadata, pad_templates, properties};
+use crate::elements::base::property::{self, Properties, table};
+use crate::elements::base::{device, metadata, pad_templates};
 use crate::interop::ipc::{DEFAULT_ADDRESS, Mode, Server, clock};
 use crate::memory::{Error, Kind};
+use crate::negotiation::allocation;
 use crate::negotiation::caps::{self, Memory};
 use crate::runtime::DeviceBinding;
 
@@ -40,49 +42,19 @@ impl ObjectSubclass for IpcSink {
     type ParentType = gst_base::BaseSink;
 }
 
-impl ObjectImpl for IpcSink {
-    properties!({
-        let default = Settings::default();
-        let own = [
-            glib::ParamSpecString::builder("address")
-                .nick("Address")
-                .blurb("The path of the Unix socket to listen on")
-                .default_value(DEFAULT_ADDRESS)
-                .mutable_ready()
-                .build(),
-            glib::ParamSpecEnum::builder_with_default("ipc-mode", default.mode)
-                .nick("IPC mode")
-                .blurb("How receivers open the frames")
-                .mutable_ready()
-                .build(),
-            glib::ParamSpecUInt::builder("permissions")
-                .nick("Permissions")
-                .blurb("The socket's mode, 0600 by default. Whoever can connect can read and write the frames")
-                .maximum(0o777)
-                .default_value(default.permissions)
-                .mutable_ready()
-                .build(),
-        ];
-        DeviceBinding::properties().into_iter().chain(own)
+static PROPERTIES: Properties<IpcSink> = Properties::new(|| {
+    let table = table!(Settings {
+        "address" => address, "Address", "The path of the Unix socket to listen on", ready();
+        "ipc-mode" => mode, "IPC mode", "How receivers open the frames", ready();
+        "permissions" => permissions, "Permissions",
+            "The socket's mode, 0600 by default. Whoever can connect can read and write the frames",
+            range(0, 0o777), ready();
     });
+    device::properties(|own: &IpcSink| &own.device).chain(table.locked(|own: &IpcSink| &own.settings)).collect()
+});
 
-    fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
-        match spec.name() {
-            "address" => self.settings.lock().address = value.get().unwrap_or_default(),
-            "ipc-mode" => self.settings.lock().mode = value.get().unwrap_or_default(),
-            "permissions" => self.settings.lock().permissions = value.get().unwrap_or_default(),
-            _ => self.device.set_property(value, spec),
-        }
-    }
-
-    fn property(&self, _: usize, spec: &glib::ParamSpec) -> glib::Value {
-        match spec.name() {
-            "address" => self.settings.lock().address.to_value(),
-            "ipc-mode" => self.settings.lock().mode.to_value(),
-            "permissions" => self.settings.lock().permissions.to_value(),
-            _ => self.device.property(spec),
-        }
-    }
+impl ObjectImpl for IpcSink {
+    property::methods!(PROPERTIES);
 
     fn constructed(&self) {
         self.parent_constructed();
@@ -96,7 +68,8 @@ impl ElementImpl for IpcSink {
     metadata!("CUDA IPC sink", "Sink/Video", "Shares CUDA frames with other processes");
 
     pad_templates!({
-        let caps = caps::any_raw(&[Memory::Cuda, Memory::System]);
+        let caps =
+            caps::and_overlays(&caps::any_raw(&[Memory::Cuda, Memory::System]), &caps::convertible(), Memory::Cuda);
         gst::PadTemplate::new("sink", gst::PadDirection::Sink, gst::PadPresence::Always, &caps).ok()
     });
 
@@ -144,10 +117,13 @@ impl BaseSinkImpl for IpcSink {
 
     fn propose_allocation(&self, query: &mut gst::query::Allocation) -> Result<(), gst::LoggableError> {
         let mode = self.settings.lock().mode;
-        match query.get().0.map(Memory::of) {
-            Some(Memory::Cuda) => self.device.propose_with(query, |gpu, observer| sender::pool(mode, gpu, observer)),
-            _ => self.device.propose(query, Kind::Pinned),
+        if query.get().0.map(Memory::of) != Some(Memory::Cuda) {
+            return self.device.propose(query, Kind::Pinned);
         }
+        // Either costs a copy of the frame.
+        allocation::announce_crops_as_last_resort(query);
+        allocation::announce_overlays_as_last_resort(query);
+        self.device.propose_with(query, |gpu, observer| sender::pool(mode, gpu, observer))
     }
 
     fn render(&self, buffer: &gst::Buffer) -> Result<gst::FlowSuccess, gst::FlowError> {

@@ -3,14 +3,16 @@
 
 use std::sync::Arc;
 
-use gst::glib::translate::from_glib_none;
-use gst::prelude::*;
+use gst_video::VideoOverlayCompositionMeta;
 
-use crate::interop::ipc::{Export, Mode, Server, SharedFrame, metas, wire};
-use crate::memory::{ActivePool, Error, Frame, Gpu, Kind, Observer, Pool, Result};
+use crate::interop::ipc::{self, Export, Mode, Server, SharedFrame, wire};
+use crate::memory::{ActivePool, Error, Frame, Gpu, Kind, Observer, Pool, Result, is_from_bounded_pool};
 use crate::negotiation::caps::Memory;
-use crate::runtime::{Counter, OutputPool, Queue};
-use crate::video::media::layout::{Layout, Shape};
+use crate::negotiation::metas;
+use crate::runtime::{Counter, OutputPool, Overlays, Queue};
+use crate::video::job::geometry::Placement;
+use crate::video::media::layout::{Located, Shape};
+use crate::video::media::{Picture, Rect};
 use crate::video::refuse;
 
 pub fn pool(mode: Mode, gpu: &Arc<Gpu>, observer: &Arc<dyn Observer>) -> Pool {
@@ -18,13 +20,6 @@ pub fn pool(mode: Mode, gpu: &Arc<Gpu>, observer: &Arc<dyn Observer>) -> Pool {
         Mode::Legacy => Pool::new(Kind::Device, gpu, observer),
         Mode::Mmap => Pool::exportable(gpu, observer),
     }
-}
-
-/// Whether receivers could starve upstream by holding this buffer.
-fn is_scarce(buffer: &gst::BufferRef) -> bool {
-    // SAFETY: a buffer keeps its pool alive.
-    let pool: Option<gst::BufferPool> = unsafe { from_glib_none((*buffer.as_ptr()).pool) };
-    pool.and_then(|pool| pool.config().params()).is_some_and(|(.., max)| max != 0)
 }
 
 struct Input {
@@ -35,6 +30,7 @@ struct Input {
     text: Arc<str>,
     /// For the frames that cannot be shared where they are. Made for the first such.
     copies: Option<OutputPool>,
+    overlays: Overlays,
 }
 
 pub struct Sender {
@@ -58,6 +54,7 @@ impl Sender {
             text: portable.to_string().into(),
             caps: portable,
             copies: None,
+            overlays: Overlays::default(),
         });
         Ok(())
     }
@@ -66,25 +63,29 @@ impl Sender {
     pub fn send(&mut self, buffer: &gst::Buffer, time: u64) -> Result<()> {
         let (queue, input) = (&mut self.queue, self.input.as_mut().ok_or(gst::FlowError::NotNegotiated)?);
         let located = input.shape.locate(buffer)?;
-        if let Some(crop) = located.crop.filter(|_| located.size != input.shape.size()) {
-            refuse!("the frame is cropped to {crop}, which cannot cross: put cudaconvert before the sink");
-        }
+        // The protocol has neither overlays nor frames that are larger than their caps, and receivers that held the
+        // buffers of a bounded pool could starve upstream.
+        let is_finished = located.size == input.shape.size() && buffer.meta::<VideoOverlayCompositionMeta>().is_none();
         let in_place = Frame::in_place(buffer, &located.layout, &queue.gpu)?.filter(|frame| {
-            frame.surfaces().iter().all(|surface| surface.context.is(&queue.gpu.context)) && !is_scarce(buffer)
+            let is_here = frame.surfaces().iter().all(|surface| surface.context.is(&queue.gpu.context));
+            is_finished && is_here && !is_from_bounded_pool(buffer)
         });
         let shared = in_place.map(|frame| Export::new(buffer, &frame, self.mode).map(|export| export.zip(Some(frame))));
         let (export, frame) = match shared.transpose()?.flatten() {
             Some(shared) => shared,
-            None => input.copy(queue, buffer, &located.layout, self.mode)?,
+            None => {
+                if input.on_device {
+                    let reason =
+                        if is_finished { "upstream did not take the sink's pool" } else { "it has a crop or text" };
+                    queue.stats.slower(Counter::ExportCopies, reason);
+                }
+                input.copy(queue, buffer, &located, self.mode)?
+            }
         };
+        let metas = ipc::metas::serialize(export.buffer())?;
         // The protocol has no fence: a frame is complete when it is offered.
         queue.finish(&frame)?;
-        let missed = self.server.publish(SharedFrame {
-            export,
-            caps: input.text.clone(),
-            time,
-            metas: metas::serialize(buffer)?,
-        });
+        let missed = self.server.publish(SharedFrame { export, caps: input.text.clone(), time, metas });
         queue.stats.add(Counter::Dropped, missed);
         queue.stats.add(Counter::Frames, 1);
         Ok(())
@@ -92,16 +93,21 @@ impl Sender {
 }
 
 impl Input {
+    /// A frame of the caps' size, with the overlays drawn and the metas in their places.
     fn copy(
         &mut self,
         queue: &mut Queue,
         buffer: &gst::Buffer,
-        layout: &Layout,
+        located: &Located,
         mode: Mode,
     ) -> Result<(Export, Frame)> {
-        if self.on_device {
-            queue.stats.slower(Counter::ExportCopies, "upstream did not take the sink's pool");
-        }
+        let (size, info) = (self.shape.size(), &self.shape.info);
+        let (window, layout) = match self.shape.window(located)? {
+            Some(window) => window,
+            None if located.size == size => (Rect::whole(size), located.layout.clone()),
+            None => refuse!("the frame is {}, and its caps are for {}", Rect::whole(located.size), Rect::whole(size)),
+        };
+        let placement = Placement { crop: window, ..Placement::unchanged(size) };
         let copies = match &mut self.copies {
             Some(copies) => copies,
             none => {
@@ -110,9 +116,19 @@ impl Input {
                 none.insert(OutputPool::of(ActivePool::new(pool)?, &self.caps)?)
             }
         };
-        let source = queue.reach(buffer, layout, self.on_device)?;
-        let (copy, target) = copies.acquire(queue)?;
+        let source = queue.reach(buffer, &layout, self.on_device)?;
+        let (mut copy, target) = copies.acquire(queue)?;
         queue.copy(&source, &target)?;
+        match located.size == size {
+            true => metas::copy(buffer, copy.make_mut())?,
+            false => metas::follow(buffer, copy.make_mut(), &placement, [info, info])?,
+        }
+        if buffer.meta::<VideoOverlayCompositionMeta>().is_some() {
+            let (picture, mut frames) = (Picture::from_caps(&self.caps, info)?, Vec::new());
+            let layers = self.overlays.layers(queue, buffer, &placement, &picture, &mut frames)?;
+            queue.draw_over(layers, &frames, &picture, &target)?;
+            metas::remove_overlays(&mut copy);
+        }
         let export = Export::new(&copy, &target, mode)?;
         Ok((export.ok_or_else(|| Error::Failed(format!("a frame of {} bytes cannot be shared", copy.size())))?, target))
     }

@@ -10,7 +10,8 @@ use gst_base::subclass::base_src::CreateSuccess;
 use gst_base::subclass::prelude::*;
 use parking_lot::Mutex;
 
-use crate::elements::base::{metadata, pad_templates, properties};
+use crate::elements::base::property::{self, Properties, table};
+use crate::elements::base::{device, metadata, pad_templates};
 use crate::interop::ipc::{Client, DEFAULT_ADDRESS, Delivery, clock};
 use crate::memory::{self, Kind};
 use crate::negotiation::allocation::DownstreamAllocation;
@@ -88,70 +89,32 @@ impl ObjectSubclass for IpcSrc {
     type ParentType = gst_base::PushSrc;
 }
 
-impl ObjectImpl for IpcSrc {
-    properties!({
-        let default = Settings::default();
-        let own = [
-            glib::ParamSpecString::builder("address")
-                .nick("Address")
-                .blurb("The path of the sender's Unix socket")
-                .default_value(DEFAULT_ADDRESS)
-                .mutable_ready()
-                .build(),
-            glib::ParamSpecEnum::builder_with_default("io-mode", default.io_mode)
-                .nick("I/O mode")
-                .blurb("Whether to copy the sender's frames")
-                .mutable_ready()
-                .build(),
-            glib::ParamSpecUInt64::builder("processing-deadline")
-                .nick("Processing deadline")
-                .blurb("The latency to report, in nanoseconds")
-                .default_value(default.deadline)
-                .mutable_playing()
-                .build(),
-            glib::ParamSpecUInt::builder("connection-timeout")
-                .nick("Connection timeout")
-                .blurb("Seconds to wait for a sender to listen. 0 waits for ever")
-                .maximum(i32::MAX as u32)
-                .default_value(default.timeout)
-                .mutable_ready()
-                .build(),
-            glib::ParamSpecUInt::builder("buffer-size")
-                .nick("Buffer size")
-                .blurb("Frames to keep while downstream is busy. Beyond that, the oldest is dropped")
-                .minimum(1)
-                .maximum(i32::MAX as u32)
-                .default_value(default.buffer_size)
-                .mutable_ready()
-                .build(),
-        ];
-        DeviceBinding::properties().into_iter().chain(own)
+static PROPERTIES: Properties<IpcSrc> = Properties::new(|| {
+    let at_start = table!(Settings {
+        "address" => address, "Address", "The path of the sender's Unix socket", ready();
+        "io-mode" => io_mode, "I/O mode", "Whether to copy the sender's frames", ready();
+        "connection-timeout" => timeout, "Connection timeout",
+            "Seconds to wait for a sender to listen. 0 waits for ever", range(0, i32::MAX as u32), ready();
+        "buffer-size" => buffer_size, "Buffer size",
+            "Frames to keep while downstream is busy. Beyond that, the oldest is dropped",
+            range(1, i32::MAX as u32), ready();
     });
+    let latency = table!(Settings {
+        "processing-deadline" => deadline, "Processing deadline", "The latency to report, in nanoseconds";
+    });
+    let latency = latency.changed_by(
+        |own: &IpcSrc| &own.settings,
+        |own, change| {
+            change(&mut own.settings.lock());
+            let _ = own.obj().post_message(gst::message::Latency::builder().src(&*own.obj()).build());
+        },
+    );
+    let own = at_start.locked(|own: &IpcSrc| &own.settings).into_iter().chain(latency);
+    device::properties(|own: &IpcSrc| &own.device).chain(own).collect()
+});
 
-    fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
-        match spec.name() {
-            "address" => self.settings.lock().address = value.get().unwrap_or_default(),
-            "io-mode" => self.settings.lock().io_mode = value.get().unwrap_or_default(),
-            "connection-timeout" => self.settings.lock().timeout = value.get().unwrap_or_default(),
-            "buffer-size" => self.settings.lock().buffer_size = value.get().unwrap_or(1),
-            "processing-deadline" => {
-                self.settings.lock().deadline = value.get().unwrap_or_default();
-                let _ = self.obj().post_message(gst::message::Latency::builder().src(&*self.obj()).build());
-            }
-            _ => self.device.set_property(value, spec),
-        }
-    }
-
-    fn property(&self, _: usize, spec: &glib::ParamSpec) -> glib::Value {
-        match spec.name() {
-            "address" => self.settings.lock().address.to_value(),
-            "io-mode" => self.settings.lock().io_mode.to_value(),
-            "connection-timeout" => self.settings.lock().timeout.to_value(),
-            "buffer-size" => self.settings.lock().buffer_size.to_value(),
-            "processing-deadline" => self.settings.lock().deadline.to_value(),
-            _ => self.device.property(spec),
-        }
-    }
+impl ObjectImpl for IpcSrc {
+    property::methods!(PROPERTIES);
 
     fn constructed(&self) {
         self.parent_constructed();

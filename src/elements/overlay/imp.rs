@@ -9,9 +9,8 @@ use super::atlas::Atlas;
 use super::settings::{Conceal, Settings};
 use super::text::Metrics;
 use super::{boxes, conceal};
-use crate::elements::base::{
-    Negotiated, PadFormat, Transform, TransformImpl, metadata, pad_templates, properties, transform,
-};
+use crate::elements::base::property::{self, Properties};
+use crate::elements::base::{Negotiated, PadFormat, Transform, TransformImpl, metadata, pad_templates, transform};
 use crate::memory;
 use crate::negotiation::regions::{self, Region};
 use crate::negotiation::{caps, metas};
@@ -47,16 +46,10 @@ impl ObjectSubclass for Overlay {
     type ParentType = Transform;
 }
 
+static PROPERTIES: Properties<Overlay> = Properties::new(|| Settings::table().locked(|own: &Overlay| &own.settings));
+
 impl ObjectImpl for Overlay {
-    properties!(Settings::properties());
-
-    fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
-        self.settings.lock().set(spec, value);
-    }
-
-    fn property(&self, _: usize, spec: &glib::ParamSpec) -> glib::Value {
-        self.settings.lock().get(spec)
-    }
+    property::methods!(PROPERTIES);
 }
 
 impl GstObjectImpl for Overlay {}

@@ -10,6 +10,7 @@ mod boxes;
 mod conceal;
 mod fonts;
 mod imp;
+mod label_list;
 mod settings;
 mod text;
 

@@ -1,15 +1,14 @@
 // SPDX-License-Identifier: MPL-2.0
 
-use std::sync::atomic::{AtomicU32, Ordering};
-
 use gst::glib;
-use gst::prelude::*;
 use gst::subclass::prelude::*;
+use gst_base::prelude::*;
 use gst_base::subclass::prelude::*;
+use parking_lot::Mutex;
 
-use crate::elements::base::{
-    Negotiated, PadFormat, Transform, TransformImpl, metadata, pad_templates, properties, transform,
-};
+use crate::elements::base::property::{self, Properties, table};
+use crate::elements::base::{Negotiated, PadFormat, Transform, TransformImpl, metadata, pad_templates, transform};
+use crate::elements::debayer::stride;
 use crate::memory::{self, Kind, Stager};
 use crate::negotiation::caps::{
     self,
@@ -19,8 +18,14 @@ use crate::negotiation::dmabuf;
 use crate::runtime::Queue;
 
 #[derive(Default)]
+struct Settings {
+    threads: u32,
+    register_memory: bool,
+}
+
+#[derive(Default)]
 pub struct Upload {
-    threads: AtomicU32,
+    settings: Mutex<Settings>,
 }
 
 #[glib::object_subclass]
@@ -30,23 +35,19 @@ impl ObjectSubclass for Upload {
     type ParentType = Transform;
 }
 
-impl ObjectImpl for Upload {
-    properties!({
-        [glib::ParamSpecUInt::builder("n-threads")
-            .nick("Threads")
-            .blurb("Threads that copy pageable frames into pinned memory. 0 shares a few among all elements")
-            .maximum(256)
-            .mutable_ready()
-            .build()]
+static PROPERTIES: Properties<Upload> = Properties::new(|| {
+    let table = table!(Settings {
+        "n-threads" => threads, "Threads",
+            "Threads that copy pageable frames into pinned memory. 0 shares a few among all elements",
+            range(0, 256), ready();
+        "register-memory" => register_memory, "Register memory",
+            "Page-lock the application's buffers that come back, and hold each until the GPU has read it";
     });
+    table.locked(|own: &Upload| &own.settings)
+});
 
-    fn set_property(&self, _: usize, value: &glib::Value, _: &glib::ParamSpec) {
-        self.threads.store(value.get().unwrap_or(0), Ordering::Relaxed);
-    }
-
-    fn property(&self, _: usize, _: &glib::ParamSpec) -> glib::Value {
-        self.threads.load(Ordering::Relaxed).into()
-    }
+impl ObjectImpl for Upload {
+    property::methods!(PROPERTIES);
 }
 
 impl GstObjectImpl for Upload {}
@@ -73,7 +74,7 @@ impl TransformImpl for Upload {
     const OPERATION: &'static str = "upload a frame";
 
     fn begin(&self, queue: &mut Queue) -> memory::Result<()> {
-        queue.stager = Stager::new(self.threads.load(Ordering::Relaxed) as usize);
+        queue.stager = Stager::new(self.settings.lock().threads as usize);
         Ok(())
     }
 
@@ -98,15 +99,14 @@ impl TransformImpl for Upload {
         downstream_does
     }
 
-    fn wants_overlays(&self, downstream_does: bool) -> bool {
-        downstream_does
-    }
-
     fn process(&self, negotiated: &mut Negotiated, buffer: gst::Buffer) -> memory::Result<Option<gst::Buffer>> {
         if negotiated.input.memory == negotiated.output.memory {
             return Ok(Some(buffer));
         }
-        let whole = negotiated.part(&buffer, true)?;
+        negotiated.queue.registrar.set_enabled(self.settings.lock().register_memory);
+        let stride = negotiated.input.shape.bayer.map_or(0, |_| stride::ask(self.obj().src_pad()));
+        let whole =
+            stride::locate(negotiated.input, &buffer, stride)?.map_or_else(|| negotiated.part(&buffer, true), Ok)?;
         #[cfg(feature = "gl")]
         if negotiated.input.memory == Gl
             && let Some(uploaded) = super::from_gl::upload(negotiated, &buffer, &whole)?

@@ -1,68 +1,38 @@
 // SPDX-License-Identifier: MPL-2.0
 
-use std::sync::Arc;
-
-use gst::glib::{self, ParamSpecEnum, ParamSpecString, ParamSpecUInt};
+use gst::glib;
 use gst::prelude::*;
 use gst::subclass::prelude::*;
 use gst_base::subclass::prelude::*;
 use parking_lot::Mutex;
 
-use crate::elements::base::{
-    Negotiated, PadFormat, Transform, TransformImpl, metadata, numbers, pad_templates, properties, transform,
-};
+use super::calibration::CalibrationFile;
+use crate::elements::base::property::{self, Declaration, Properties, Property, table};
+use crate::elements::base::{Negotiated, PadFormat, Transform, TransformImpl, metadata, pad_templates, transform};
 use crate::memory::{self, Kind};
 use crate::negotiation::{caps, fixate, metas};
 use crate::runtime::Queue;
-use crate::video::job::warp::{Method, Options};
+use crate::video::job::warp::Options;
 use crate::video::job::{Pass, Sampler};
-use crate::video::media::calibration::{Calibration, Model};
 use crate::video::media::{Picture, Rect};
 
 const PAR: &str = "pixel-aspect-ratio";
 
 #[derive(Default)]
-struct Settings {
-    options: Options,
-    path: Option<String>,
-    /// Read when it is first needed, after each start and each change.
-    calibration: Option<Arc<Calibration>>,
-}
-
-impl Settings {
-    fn list(&mut self, name: &str) -> &mut Vec<f64> {
-        match name {
-            "camera-matrix" => &mut self.options.camera,
-            "new-camera-matrix" => &mut self.options.new_camera,
-            "distortion" => &mut self.options.distortion,
-            "rectification" => &mut self.options.rectification,
-            _ => &mut self.options.homography,
-        }
-    }
-
-    fn calibration(&mut self) -> memory::Result<Option<Arc<Calibration>>> {
-        if let (Some(path), None) = (&self.path, &self.calibration) {
-            self.calibration = Some(Calibration::read(path.as_ref())?.into());
-        }
-        Ok(self.calibration.clone())
-    }
-}
-
-#[derive(Default)]
 pub struct Warp {
-    settings: Mutex<Settings>,
+    options: Mutex<Options>,
+    calibration: CalibrationFile,
     /// The input's and the output's, and whether their kernel has been asked for while buffers pass through.
     pictures: Mutex<Option<([Picture; 2], bool)>>,
 }
 
 impl Warp {
-    /// With whether it changes nothing.
-    fn job(&self, source: &Picture, crop: Rect, target: &Picture) -> memory::Result<(Pass, bool)> {
-        let mut settings = self.settings.lock();
-        let calibration = settings.calibration()?;
-        let map = settings.options.map(calibration.as_deref(), [crop.size, target.size])?;
+    /// With whether it moves no pixel.
+    fn pass(&self, source: &Picture, crop: Rect, target: &Picture) -> memory::Result<(Pass, bool)> {
+        let (options, sizes) = (self.options.lock().clone(), [crop.size, target.size]);
+        let map = self.calibration.apply(self.obj().upcast_ref(), crop.size, |file| options.map(file, sizes))?;
         let still = map.is_identity() && (crop, source.size) == (Rect::whole(target.size), target.size);
-        Ok((settings.options.pass(&map, source, crop, target)?, still))
+        Ok((options.pass(&map, source, crop, target)?, still))
     }
 }
 
@@ -73,61 +43,38 @@ impl ObjectSubclass for Warp {
     type ParentType = Transform;
 }
 
+static PROPERTIES: Properties<Warp> = Properties::new(|| {
+    let table = table!(Options {
+        "camera-matrix" => camera, "Camera matrix", "fx, 0, cx, 0, fy, cy, 0, 0, 1, in the input's pixels";
+        "new-camera-matrix" => new_camera, "New camera matrix",
+            "The same for the output. Unless it is set, that is the camera matrix, scaled to the output's size";
+        "distortion" => distortion, "Distortion", "The model's coefficients, in OpenCV's order";
+        "model" => model, "Model", "The lens's model";
+        "rectification" => rectification, "Rectification", "The rotation of a stereo camera: nine numbers, by rows";
+        "homography" => homography, "Homography",
+            "From the undistorted picture's pixels to the output's: nine numbers, by rows";
+        "method" => method, "Method", "The filter";
+        "border-color" => border_colour, "Border colour",
+            "The colour of what the camera does not see, as big-endian ARGB", controllable();
+    });
+    let blurb = "A file from ROS, OpenCV or Kalibr. It gives whatever the other properties leave empty";
+    let path = Property::new(
+        Declaration::new("calibration", "Calibration", blurb),
+        None,
+        |own: &Warp| own.calibration.choice().path,
+        |own, path| own.calibration.change(own.obj().upcast_ref(), |choice| choice.path = path),
+    );
+    let camera = Property::new(
+        Declaration::new("camera", "Camera", "Which one of a calibration that has several, from 0"),
+        0,
+        |own: &Warp| own.calibration.choice().camera,
+        |own, camera| own.calibration.change(own.obj().upcast_ref(), |choice| choice.camera = camera),
+    );
+    table.locked(|own: &Warp| &own.options).into_iter().chain([path, camera]).collect()
+});
+
 impl ObjectImpl for Warp {
-    properties!([
-        numbers::property("camera-matrix", "Camera matrix", "fx, 0, cx, 0, fy, cy, 0, 0, 1, in the input's pixels"),
-        numbers::property(
-            "new-camera-matrix",
-            "New camera matrix",
-            "The same for the output. Unless it is set, that is the camera matrix, scaled to the output's size"
-        ),
-        numbers::property("distortion", "Distortion", "The model's coefficients, in OpenCV's order"),
-        ParamSpecEnum::builder::<Model>("model").nick("Model").blurb("The lens's model").mutable_playing().build(),
-        numbers::property("rectification", "Rectification", "The rotation of a stereo camera: nine numbers, by rows"),
-        numbers::property(
-            "homography",
-            "Homography",
-            "From the undistorted picture's pixels to the output's: nine numbers, by rows"
-        ),
-        ParamSpecString::builder("calibration")
-            .nick("Calibration")
-            .blurb("A YAML file from ROS's calibrator. It gives whatever the other properties leave empty")
-            .mutable_playing()
-            .build(),
-        ParamSpecEnum::builder::<Method>("method").nick("Method").blurb("The filter").mutable_playing().build(),
-        ParamSpecUInt::builder("border-color")
-            .nick("Border colour")
-            .blurb("The colour of what the camera does not see, as big-endian ARGB")
-            .default_value(Options::default().border_colour)
-            .mutable_playing()
-            .controllable()
-            .build(),
-    ]);
-
-    fn set_property(&self, _: usize, value: &glib::Value, spec: &glib::ParamSpec) {
-        let mut settings = self.settings.lock();
-        match spec.name() {
-            "model" => settings.options.model = value.get().unwrap_or_default(),
-            "method" => settings.options.method = value.get().unwrap_or_default(),
-            "border-color" => settings.options.border_colour = value.get().unwrap_or_default(),
-            "calibration" => {
-                settings.path = value.get::<Option<String>>().unwrap_or(None).filter(|path| !path.is_empty());
-                settings.calibration = None;
-            }
-            name => *settings.list(name) = numbers::read(value),
-        }
-    }
-
-    fn property(&self, _: usize, spec: &glib::ParamSpec) -> glib::Value {
-        let mut settings = self.settings.lock();
-        match spec.name() {
-            "model" => settings.options.model.into(),
-            "method" => settings.options.method.into(),
-            "border-color" => settings.options.border_colour.into(),
-            "calibration" => settings.path.to_value(),
-            name => numbers::value(settings.list(name)),
-        }
-    }
+    property::methods!(PROPERTIES);
 }
 
 impl GstObjectImpl for Warp {}
@@ -139,11 +86,16 @@ impl ElementImpl for Warp {
         "Undistorts and rectifies video in CUDA memory, and applies a homography, by OpenCV's conventions"
     );
 
-    pad_templates!(caps::templates(&caps::convertible(), &caps::convertible()));
+    pad_templates!(caps::templates(&caps::drawable(), &caps::convertible()));
 }
 
 impl BaseTransformImpl for Warp {
     transform::methods!();
+
+    fn stop(&self) -> Result<(), gst::ErrorMessage> {
+        self.calibration.stop();
+        self.parent_stop()
+    }
 
     fn before_transform(&self, buffer: &gst::BufferRef) {
         self.base().follow_controllers(buffer);
@@ -154,13 +106,11 @@ impl TransformImpl for Warp {
     const OPERATION: &'static str = "warp a frame";
 
     fn begin(&self, _: &mut Queue) -> memory::Result<()> {
-        let mut settings = self.settings.lock();
-        settings.calibration = None;
-        settings.calibration().map(drop)
+        Ok(self.calibration.start()?)
     }
 
-    fn opposite_caps(&self, _: gst::PadDirection, caps: &gst::Caps) -> gst::Caps {
-        caps::widened(caps, false)
+    fn opposite_caps(&self, direction: gst::PadDirection, caps: &gst::Caps) -> gst::Caps {
+        caps::drawing_overlays(direction, caps, |caps| caps::widened(caps, true))
     }
 
     /// Another size is another canvas, with pixels of the same shape.
@@ -186,22 +136,28 @@ impl TransformImpl for Warp {
     }
 
     fn process(&self, negotiated: &mut Negotiated, buffer: gst::Buffer) -> memory::Result<Option<gst::Buffer>> {
+        // Text is a part of the picture, as it would be had its element blended it.
+        let buffer = negotiated.with_overlays(buffer)?;
         let mut pictures = self.pictures.lock();
         let ([source, target], prepared) = pictures.as_mut().ok_or(gst::FlowError::NotNegotiated)?;
         let located = negotiated.input.shape.locate(&buffer)?;
         let source = source.in_buffer(&buffer, negotiated.input.shape.info.interlace_mode(), located.size);
-        let (job, still) = self.job(&source, located.crop.unwrap_or(Rect::whole(located.size)), target)?;
-        let (Sampler::Map(_, map), false) = (job.layers[0].sampler.clone(), still) else {
+        let (pass, still) = self.pass(&source, located.crop.unwrap_or(Rect::whole(located.size)), target)?;
+        let passes = still && source == *target;
+        let (Sampler::Map(_, map), false) = (pass.layers[0].sampler.clone(), passes) else {
             if !std::mem::replace(prepared, true) {
-                negotiated.queue.prepare(job)?;
+                negotiated.queue.prepare(pass)?;
             }
             return Ok(Some(buffer));
         };
 
         let frame = negotiated.queue.on_device(&buffer, &located.layout)?;
         let (mut output, drawn) = negotiated.acquire(Kind::Device, target.size)?;
-        negotiated.queue.draw(job, &[frame], &drawn)?;
-        metas::follow_mapping(&buffer, output.make_mut(), |region| map.output_region(region, target.size))?;
+        negotiated.queue.draw(pass, &[frame], &drawn)?;
+        match still {
+            true => metas::copy(&buffer, output.make_mut())?,
+            false => metas::follow_mapping(&buffer, output.make_mut(), &map, target.size)?,
+        }
         Ok(Some(output))
     }
 }

@@ -5,6 +5,7 @@
 //! gst-launch-1.0 videotestsrc ! cudaupload ! cudawarp homography="<1,0.2,0,0,1,0,0,0,1>" ! cudadownload ! autovideosink
 //! ```
 
+mod calibration;
 mod imp;
 
 use super::base::Transform;

@@ -43,7 +43,7 @@ impl ExportHandle {
 pub struct Export {
     pub(super) handle: Arc<ExportHandle>,
     pub(super) placement: Placement,
-    _buffer: gst::Buffer,
+    buffer: gst::Buffer,
 }
 
 /// The protocol has one allocation, one pitch and 32-bit sizes.
@@ -65,6 +65,10 @@ fn place(frame: &Frame, surface: &Surface, mode: Mode) -> Option<Placement> {
 }
 
 impl Export {
+    pub fn buffer(&self) -> &gst::Buffer {
+        &self.buffer
+    }
+
     /// The descriptor, number and size of virtual memory.
     pub fn allocation(&self) -> Option<(Arc<OwnedFd>, u32, u32)> {
         let Name::Number(number) = self.handle.name else { return None };
@@ -76,6 +80,6 @@ impl Export {
         let ([surface], 1) = (frame.surfaces(), buffer.n_memory()) else { return Ok(None) };
         let Some(placement) = place(frame, surface, mode) else { return Ok(None) };
         let handle = ExportHandle::of(buffer.peek_memory(0), surface)?;
-        Ok(handle.map(|handle| Export { handle, placement, _buffer: buffer.clone() }))
+        Ok(handle.map(|handle| Export { handle, placement, buffer: buffer.clone() }))
     }
 }

@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: MPL-2.0
-//! Metas as bytes. GStreamer can do that from 1.24 on; before, no meta crosses.
+//! Metas as bytes. GStreamer can serialise some from 1.24 on, and [`annotations`] has those that matter most.
 
 use std::ffi::CStr;
 use std::sync::LazyLock;
 
-use bytes::Buf;
+use bytes::{Buf, BufMut};
 use gst::ffi::{GstBuffer, GstMeta};
 use gst::glib::ffi::{GByteArray, gboolean};
 use gst::glib::{self, translate::*};
 
+use super::annotations;
 use super::wire::MAX_METAS;
 use crate::video::{Refusal, refuse};
 
@@ -16,6 +17,8 @@ use crate::video::{Refusal, refuse};
 const MAX_NESTING: usize = 64;
 /// A meta with one of these is about memory that stays behind.
 const LOCAL_TAGS: [&str; 2] = ["memory", "memory-reference"];
+
+const ANNOTATIONS: &CStr = c"GstRsCudaAnnotations";
 
 struct Functions {
     serialize: unsafe extern "C" fn(*const GstMeta, *mut GByteArray) -> gboolean,
@@ -39,16 +42,29 @@ fn is_local(api: glib::Type) -> bool {
     LOCAL_TAGS.iter().any(has)
 }
 
+/// Two lengths, the terminated name and a version.
+fn header_bytes(name: &CStr) -> usize {
+    name.count_bytes() + 10
+}
+
 pub fn serialize(buffer: &gst::BufferRef) -> Result<Vec<u8>, Refusal> {
-    let (Some(functions), bytes) = (&*FUNCTIONS, glib::ByteArray::from(&[])) else { return Ok(Vec::new()) };
-    for meta in buffer.iter_meta::<gst::Meta>().filter(|meta| !is_local(meta.api())) {
+    let (array, own) = (glib::ByteArray::from(&[]), annotations::serialize(buffer)?);
+    for meta in buffer.iter_meta::<gst::Meta>().filter(|meta| !is_local(meta.api()) && !annotations::covers(meta)) {
+        let Some(functions) = &*FUNCTIONS else { break };
         // SAFETY: both are alive, and nobody else has the array. A meta that cannot cross adds nothing.
-        unsafe { (functions.serialize)(meta.as_ptr(), bytes.to_glib_none().0) };
+        unsafe { (functions.serialize)(meta.as_ptr(), array.to_glib_none().0) };
+    }
+    let mut bytes = array.to_vec();
+    // Last, since nvcodec's receiver stops at a meta that it does not know.
+    if !own.is_empty() {
+        bytes.put_u32_le((header_bytes(ANNOTATIONS) + own.len()) as u32);
+        bytes.put_u32_le(ANNOTATIONS.count_bytes() as u32);
+        bytes.extend([ANNOTATIONS.to_bytes_with_nul(), &[0], &own].concat());
     }
     if bytes.len() > MAX_METAS {
         refuse!("the frame's metas take {} bytes, but the limit is {MAX_METAS}", bytes.len());
     }
-    Ok(bytes.to_vec())
+    Ok(bytes)
 }
 
 /// Splits off the first meta, and finds its name. GStreamer's own check of the lengths can overflow.
@@ -74,6 +90,10 @@ fn nesting(text: &[u8]) -> usize {
 pub fn deserialize(mut bytes: &[u8], buffer: &mut gst::BufferRef) -> Result<(), Refusal> {
     while !bytes.is_empty() {
         let (meta, name) = split(&mut bytes)?;
+        if name == ANNOTATIONS {
+            annotations::deserialize(&meta[header_bytes(name)..], buffer)?;
+            continue;
+        }
         // SAFETY: the name is terminated, and a meta's description is never freed.
         let Some((api, custom)) = (unsafe {
             let info = gst::ffi::gst_meta_get_info(name.as_ptr()).as_ref();

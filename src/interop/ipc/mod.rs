@@ -4,6 +4,7 @@
 //! The sender opens with CONFIG. The receiver asks for each frame with NEED-DATA, confirms it with
 //! READ-DONE and gives it back with RELEASE. The sender ends with EOS, and the receiver with FIN.
 
+mod annotations;
 mod client;
 pub mod clock;
 mod export;
@@ -12,6 +13,7 @@ pub mod metas;
 mod server;
 mod socket;
 mod subscriber;
+mod values;
 pub mod wire;
 
 use gst::glib;

@@ -113,7 +113,7 @@ pub struct Inbox {
 impl Inbox {
     /// Reads once, without blocking. Returns false if the peer has gone.
     pub fn fill(&mut self, socket: impl AsFd) -> Result<bool, Refusal> {
-        let (mut chunk, mut space) = ([0; 4096], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+        let (mut chunk, mut space) = ([0; 16 << 10], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let flags = RecvFlags::CMSG_CLOEXEC | RecvFlags::DONTWAIT;
         let count = match net::recvmsg(socket, &mut [IoSliceMut::new(&mut chunk)], &mut control, flags) {

@@ -12,7 +12,7 @@ use crate::video::{Refusal, refuse};
 const MAGIC: u32 = 0xC0DA_10C0;
 const HEADER: usize = 9;
 const MAX_CAPS: usize = 4096;
-pub const MAX_METAS: usize = 1 << 20;
+pub const MAX_METAS: usize = 16 << 20;
 const MAX_PAYLOAD: usize = MAX_METAS + 2 * MAX_CAPS;
 
 const CONFIG: u8 = 1;

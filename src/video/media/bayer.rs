@@ -12,6 +12,8 @@ const ORDERS: [(&str, [u32; 2]); 4] = [("bggr", [1, 1]), ("gbrg", [0, 1]), ("grb
 
 /// The most that a driver aligns its rows to, as a power of two.
 const WIDEST_ALIGNMENT: u32 = 9;
+/// What a driver may pad a whole buffer to.
+const PAGE: usize = 4096;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Bayer {
@@ -59,7 +61,33 @@ impl Bayer {
     }
 }
 
-/// The stride that explains a buffer's size, if one does. `v4l2src` passes its driver's rows on with no word of theirs.
-pub fn stride_by_size(size: usize, row_bytes: usize, rows: usize) -> Option<usize> {
-    (0..=WIDEST_ALIGNMENT).map(|shift| row_bytes.next_multiple_of(1 << shift)).find(|stride| stride * rows == size)
+/// The stride of the rows in a buffer of `size` bytes with no meta: `v4l2src` passes its driver's rows on with no word
+/// of theirs. `standard` is GStreamer's stride. A size that fits several is refused.
+pub fn stride_by_size(size: usize, standard: usize, row_bytes: usize, rows: usize) -> Result<usize, Refusal> {
+    if size == standard * rows || rows == 1 {
+        return Ok(standard);
+    }
+    let aligned = (0..=WIDEST_ALIGNMENT).map(|shift| row_bytes.next_multiple_of(1 << shift));
+    let mut strides: Vec<usize> = aligned.chain([standard]).filter(|stride| stride * rows <= size).collect();
+    let is_exact = |stride: &usize| stride * rows == size;
+    let likely: &dyn Fn(&usize) -> bool = if strides.iter().any(is_exact) {
+        &|stride| is_exact(stride) || (stride * rows).next_multiple_of(PAGE) == size
+    } else {
+        // Rows of any other length, or the usual ones with spare rows or the rest of a page after them.
+        strides.extend(Some(size / rows).filter(|stride| is_exact(stride) && *stride >= row_bytes));
+        &|stride| size.is_multiple_of(*stride) || size.is_multiple_of(PAGE)
+    };
+    if strides.iter().any(likely) {
+        strides.retain(likely);
+    }
+    strides.sort_unstable();
+    strides.dedup();
+    match strides[..] {
+        [] => Ok(standard),
+        [stride] => Ok(stride),
+        _ => refuse!(
+            "a Bayer buffer of {size} bytes has no GstVideoMeta, and its {rows} rows could be any of {strides:?} bytes \
+             apart: set cudadebayer's stride, which `v4l2-ctl --get-fmt-video` gives as Bytes per Line"
+        ),
+    }
 }

@@ -253,8 +253,8 @@ impl Shape {
                 }
             }
         } else if let (Some(_), [plane]) = (self.bayer, &mut layout.planes[..]) {
-            let stride = bayer::stride_by_size(buffer.size(), plane.row_bytes, plane.rows);
-            plane.stride = stride.map_or(plane.stride, |stride| stride as isize);
+            plane.stride =
+                bayer::stride_by_size(buffer.size(), plane.stride as usize, plane.row_bytes, plane.rows)? as isize;
         }
         layout.check(buffer.size(), if meta.is_some() { "its GstVideoMeta" } else { "the caps" })?;
         Ok(Located { layout, size, crop })

@@ -16,7 +16,7 @@ const MATRIX: [f64; 9] = [1.6, -0.45, -0.15, -0.3, 1.5, -0.2, 0.05, -0.55, 1.5];
 
 /// It takes device buffers that hold grey frames.
 fn chain(development: &Development, size: [u32; 2], output: &gst::Caps) -> Chain {
-    let launch = format!("rscudadebayer name=it {}", development.properties());
+    let launch = format!("rscudadebayer name=it white-level={} {}", development.white_level, development.properties());
     Chain::new(&launch, &caps::on_device(&bayer(&development.format, size[0], size[1])), &caps::on_device(output))
 }
 
@@ -116,6 +116,44 @@ fn the_stages_come_in_their_order() {
 }
 
 #[test]
+fn a_saturated_sensor_is_white() {
+    support::init();
+    let plain = Development::plain("rggb12le", "directional");
+    for (code, development) in [
+        (4095.0, Development { white_balance: [1.0, 0.5, 0.8], ..plain.clone() }),
+        (
+            3840.0,
+            Development { white_level: 3840.0, black_level: 240.0, white_balance: [1.9, 1.0, 1.6], ..plain.clone() },
+        ),
+    ] {
+        assert_eq!(
+            through(&development, |_, _| code, [9, 7]).planes,
+            [(); 3].map(|()| Plane::from_fn(9, 7, |_, _| 255.0))
+        );
+    }
+    let half = through(&Development { white_level: 3840.0, black_level: 240.0, ..plain }, |_, _| 1680.0, [9, 7]);
+    assert_eq!(half.planes[1].at(4, 3), 102.0);
+}
+
+#[test]
+fn it_scales_where_downstream_asks_and_regions_follow() {
+    support::init();
+    let (mut rng, mut worst, development) = (support::rng(), Worst::default(), Development::plain("grbg", "malvar"));
+    let mosaic = Frame::noise(&as_grey("grbg", 64, 48).0, &mut rng);
+    for (to, [width, height], region) in
+        [("NV12", [32, 24], (4, 2, 8, 6)), ("RGBA", [96, 72], (12, 6, 24, 18)), ("RGB", [48, 24], (12, 2, 8, 6))]
+    {
+        let (mut chain, mut input) =
+            (chain(&development, [64, 48], &caps::host(to, width, height)), mosaic.to_device_buffer());
+        gst_video::VideoRegionOfInterestMeta::add(input.make_mut(), "face", (8, 4, 16, 12));
+        let output = chain.process(input);
+        assert_eq!(output.meta::<gst_video::VideoRegionOfInterestMeta>().unwrap().rect(), region);
+        let got = chain.read(&output);
+        worst.note("", &got, &development.apply(&Samples::read(&mosaic).planes[0], &got.info), 0.6, to);
+    }
+}
+
+#[test]
 fn the_orders_are_those_of_gstreamers_test_source() {
     support::init();
     for order in ["bggr", "gbrg", "grbg", "rggb"] {
@@ -191,6 +229,7 @@ fn bad_numbers_are_errors_that_name_their_property() {
         ("color-matrix=<1,0,0,0,1,0>", "color-matrix takes 9 numbers, but it has 6"),
         ("color-matrix=<1,0,0,0,nan,0,0,0,1>", "value 5 of color-matrix is not a finite number"),
         ("color-matrix=<0.1,0.2,0.3,0.4,0.5,0.6,0.7,0.8,0.9>", "color-matrix is singular"),
+        ("white-level=256", "white-level is 256, but it must be above black-level, and at most 255"),
         ("black-level=255", "black-level is 255, but samples of 8 bits go up to 255"),
     ] {
         let launch = format!(

@@ -2,6 +2,7 @@
 
 //! Bayer frames through the uploader and the downloader.
 
+use gst::prelude::*;
 use gst_video::VideoFormat;
 
 use crate::support::{self, Chain, caps, stat};
@@ -77,6 +78,48 @@ fn every_format_comes_back_from_every_layout() {
             assert_eq!(got, picture, "{format} {width}x{height}, layout {index}");
         }
     }
+}
+
+/// A mosaic of 200x150 in a buffer of `size` bytes with no meta, or the error, against the same with no padding.
+fn demosaic_padded(ahead: &str, property: u32, stride: usize, size: usize) -> Result<(), String> {
+    let ((info, standard), mosaic) = (as_grey("rggb", 200, 150), bayer("rggb", 200, 150));
+    let input = if ahead.is_empty() { caps::on_device(&mosaic) } else { mosaic };
+    let mut chain = Chain::new(&format!("{ahead} rscudadebayer name=it ! rscudadownload"), &input, &caps::open(""));
+    let picture = Picture::noise(&info, &mut support::rng());
+    let expected = chain.process_and_read(with_stride(&picture, &info, standard));
+    let mut bytes = with_stride(&picture, &info, stride).map_readable().unwrap().to_vec();
+    bytes.resize(size, 0x55);
+    chain.element("it").set_property("stride", property);
+    chain.harness.push(gst::Buffer::from_slice(bytes)).map_err(|_| chain.complaints())?;
+    let output = chain.pull();
+    chain.read(&output).assert_same_picture(&expected, &format!("a stride of {stride} in {size} bytes"));
+    Ok(())
+}
+
+#[test]
+fn padding_after_the_rows_gives_the_right_picture_or_asks_for_the_stride() {
+    support::init();
+    // With whether the size leaves only one stride.
+    for (stride, size, is_plain) in [
+        (256, 256 * 150, true),
+        (200, 200 * 152, true),
+        (256, 256 * 151, true),
+        (230, 230 * 150, true),
+        (256, 40960, false),
+        (256, 256 * 175, false),
+        (200, 32768, false),
+    ] {
+        for ahead in ["rscudaupload !", ""] {
+            match demosaic_padded(ahead, 0, stride, size) {
+                Ok(()) => assert!(is_plain, "{size}"),
+                Err(said) => assert!(!is_plain && said.contains("set cudadebayer's stride"), "{size}: {said}"),
+            }
+            assert_eq!(demosaic_padded(ahead, stride as u32, stride, size), Ok(()));
+        }
+    }
+    assert_eq!(demosaic_padded("rscudaupload ! queue ! tee !", 200, 200, 256 * 150), Ok(()));
+    let said = demosaic_padded("rscudaupload !", 100, 200, 200 * 150).unwrap_err();
+    assert!(said.contains("by cudadebayer's stride, plane 0 has a stride of 100 bytes, but a row takes 200"), "{said}");
 }
 
 #[test]

@@ -7,7 +7,8 @@ use std::fmt;
 use gst::prelude::*;
 use gst_app::{AppSink, AppSrc};
 
-use super::{PATIENCE, eventually};
+use super::PATIENCE;
+use crate::support::repeat_until;
 use crate::support::{Frame, caps};
 
 /// Noise that any process can make again from one line of text.
@@ -94,7 +95,7 @@ impl End {
         };
         let before = sent();
         self.app::<AppSrc>().push_sample(&gst::Sample::builder().buffer(&buffer).caps(caps).build()).unwrap();
-        eventually("the frame was sent", || {
+        repeat_until("the frame was sent", || {
             self.assert_no_error();
             sent() > before
         });
@@ -103,7 +104,7 @@ impl End {
     /// `None` at the end of the stream, whether or not an error ended it.
     pub fn pull_unchecked(&self) -> Option<gst::Sample> {
         let (app, mut sample) = (self.app::<AppSink>(), None);
-        eventually("a frame came", || {
+        repeat_until("a frame came", || {
             sample = app.try_pull_sample(gst::ClockTime::from_mseconds(50));
             sample.is_some() || app.is_eos()
         });

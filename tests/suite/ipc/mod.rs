@@ -2,6 +2,7 @@
 
 //! `cudaipcsink` and `cudaipcsrc`, against real processes and against scripted peers.
 
+mod annotations;
 mod ends;
 mod exchange;
 mod peer;
@@ -11,7 +12,7 @@ mod senders;
 mod socket;
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const MODES: [&str; 2] = ["legacy", "mmap"];
 /// Only a failing test waits this long.
@@ -32,14 +33,5 @@ impl Address {
     /// A launch line for one of the two elements.
     fn launch(&self, factory: &str, rest: &str) -> String {
         format!("{factory} name=ipc address={} {rest}", self.path().display())
-    }
-}
-
-#[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !holds() {
-        assert!(start.elapsed() < PATIENCE, "it never came true that {what}");
-        std::thread::sleep(Duration::from_millis(2));
     }
 }

@@ -91,6 +91,14 @@ fn obey() {
             (("receive", launch), _) => end = Some(End::receiver(launch)),
             (("push", picture), Some(end)) => end.push(&Picture::parse(picture)),
             (("expect", picture), Some(end)) => drop(end.expect(&Picture::parse(picture))),
+            (("expect black", _), Some(end)) => {
+                let sample = end.pull().unwrap();
+                let frame = support::Frame::from_buffer(
+                    sample.buffer().unwrap(),
+                    &support::caps::info(&sample.caps_owned().unwrap()),
+                );
+                assert!((0..frame.info.height() as usize).all(|y| frame.row(0, y).iter().all(|&luma| luma == 16)));
+            }
             // Not read until it is let go, so that no copy on the host can hide an overwrite.
             (("keep", picture), Some(end)) => held.push((Picture::parse(picture), end.pull().unwrap())),
             (("skip to", picture), Some(end)) => {

@@ -11,7 +11,8 @@ use gst::prelude::*;
 use super::ends::{End, Picture};
 use super::peer::Peer;
 use super::script::*;
-use super::{Address, MODES, eventually};
+use super::{Address, MODES};
+use crate::support::repeat_until;
 use crate::support::{self, stat};
 
 /// A sender, and the distinct memories that have reached its sink.
@@ -94,7 +95,7 @@ fn nvcodec_recovers_from_holding_too_many() {
     peer.order("let go", "");
     std::thread::scope(|scope| {
         let waiting = scope.spawn(|| peer.order("skip to", Picture::new("RGBA", 8, 8, 0)));
-        eventually("frames flow again", || {
+        repeat_until("frames flow again", || {
             sender.push(&Picture::new("RGBA", 8, 8, 0));
             waiting.is_finished()
         });

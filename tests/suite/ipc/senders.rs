@@ -7,7 +7,8 @@ use gst::prelude::*;
 use super::ends::{End, Picture};
 use super::peer::Peer;
 use super::script::*;
-use super::{Address, MODES, eventually};
+use super::{Address, MODES};
+use crate::support::repeat_until;
 use crate::support::{self, caps, stat};
 
 fn caps_text() -> String {
@@ -157,7 +158,7 @@ fn a_source_that_is_held_up_keeps_only_the_newest_frames() {
         sender.send(frame);
         sender.expect(READ_DONE);
         sender.expect(NEED_DATA);
-        eventually("the first frame is held up", || pad.is_blocking());
+        repeat_until("the first frame is held up", || pad.is_blocking());
         if index >= 3 {
             assert_eq!(sender.read().bytes(), frames[index - 2].release().bytes());
         }

@@ -77,12 +77,59 @@ fn only_the_listed_labels_are_concealed() {
         ("number plate , лицо,", &[1, 3]),
         ("< (string)face, \"Number Plate\" >", &[0, 1]),
         ("car", &[]),
+        ("face plate", &[0]),
+        ("faces;лицо", &[2, 3]),
+        ("[face,number_plate]", &[0, 1]),
+        ("['face', 'faces']\r\n", &[0, 2]),
+        ("number, face, plate, face_mask", &[0]),
+        ("no-face", &[]),
+        ("*", &[0, 1, 2, 3, 4]),
     ] {
         chain.element("drawer").set_property("conceal-labels", listed);
         let (mut buffer, mut exact, area) = (frame.to_device_buffer(), drawing(&frame), |n| [n * 13 - 2, 3, 9, 20]);
         labels.iter().zip(0..).for_each(|(label, n)| add_region(&mut buffer, area(n), label, None, None));
         concealed.iter().for_each(|&n| exact.over(area(n), |_, _| [0.0, 0.0, 0.0, 1.0]));
         assert_drawn(&chain.process_and_read(buffer), &exact, listed);
+    }
+}
+
+#[test]
+fn a_label_is_concealed_however_it_and_its_list_are_written() {
+    support::init();
+    let caps = caps::host("RGBA", 4, 4);
+    let mut chain = overlay("conceal=fill draw-regions=false", &caps);
+    let lists = ["face plate", "face;plate", "[face,plate]", "face|plate", "“face”，“plate”", "\u{feff}face\nplate"];
+    let both = lists.into_iter().flat_map(|list| [(list, "face"), (list, "plate")]);
+    let others = [
+        ("face plate", "Face Plate"),
+        ("face", "\u{feff}face"),
+        ("face", "face\r"),
+        ("face", "\"face\","),
+        ("face", "ｆａｃｅ"),
+        ("car, face, blurred", "face, blurred"),
+        ("tench", "tench, Tinca tinca"),
+        ("bébé", "be\u{301}be\u{301}"),
+        ("be\u{301}be\u{301}", "BÉBÉ"),
+        ("STRASSE", "Straße"),
+        ("license plate", "license-plate"),
+    ];
+    let texts = both.chain(others).map(|(list, label)| (list, label.as_bytes()));
+    for (list, label) in texts.chain([("bébé", &b"b\xe9b\xe9"[..])]) {
+        chain.element("drawer").set_property("conceal-labels", list);
+        let mut buffer = gst::Buffer::from_mut_slice([255; 64]);
+        let text = std::ffi::CString::new(label).unwrap();
+        // SAFETY: the buffer is writable, and the label is copied. The safe function takes only UTF-8.
+        unsafe {
+            gst_video::ffi::gst_buffer_add_video_region_of_interest_meta(
+                buffer.make_mut().as_mut_ptr(),
+                text.as_ptr(),
+                0,
+                0,
+                4,
+                4,
+            )
+        };
+        assert_eq!(pixel(&chain.process_and_read(buffer), 1, 1), [0, 0, 0, 255], "{text:?} in {list:?}");
     }
 }
 

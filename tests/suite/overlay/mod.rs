@@ -7,6 +7,7 @@ mod conceal;
 mod converters;
 mod labels;
 mod rectangles;
+mod secret;
 mod sharing;
 mod text;
 

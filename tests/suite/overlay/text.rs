@@ -93,7 +93,7 @@ fn text_is_drawn_once_wherever_it_stands() {
     }
     let (by_cpu, _) = drawn_frame("BGRx", TEXT, "");
     for (middle, on_gpu) in [
-        ("TEXT ! rscudaupload ! rscudaoverlay ! rscudadownload", true),
+        ("CU ! TEXT ! rscudawarp ! rscudadownload", true),
         ("CU ! TEXT ! queue ! rscudaconvert ! rscudaoverlay ! rscudadownload", true),
         (
             "CU ! TEXT ! rscudaconvert ! video/x-raw(memory:CUDAMemory),format=RGB ! rscudaconvert ! rscudadownload",
@@ -101,7 +101,8 @@ fn text_is_drawn_once_wherever_it_stands() {
         ),
         ("CU ! TEXT ! rscudadownload", true),
         ("CU ! TEXT ! rscudacompositor ! rscudadownload", true),
-        // Where it can blend and nothing asks for more, it does, and so keeps its shaded background.
+        // Where it can blend, it does, and so keeps its shaded background.
+        ("TEXT ! rscudaupload ! rscudaoverlay ! rscudadownload", false),
         ("TEXT ! rscudaupload ! rscudaconvert ! rscudadownload", false),
         ("TEXT ! rscudaupload ! rscudadownload", false),
         ("rscudaupload ! TEXT ! rscudadownload", false),
@@ -111,5 +112,28 @@ fn text_is_drawn_once_wherever_it_stands() {
         let (got, was_on_gpu) = drawn_frame("BGRx", &launch, "");
         assert_eq!(was_on_gpu, on_gpu, "{middle}");
         assert!(distance(&got, &by_cpu, 3) <= f64::from(on_gpu), "{middle}");
+    }
+}
+
+#[test]
+fn a_shaded_background_from_ahead_of_the_uploader_is_there() {
+    support::init();
+    if support::require("textoverlay") {
+        let shaded = format!("{TEXT} shaded-background=true");
+        let [plain, by_cpu, got] =
+            [TEXT, &shaded, &format!("{shaded} ! rscudaupload ! rscudaoverlay ! rscudadownload")]
+                .map(|middle| drawn_frame("NV12", middle, "").0);
+        assert!(distance(&got, &by_cpu, 3) == 0.0 && distance(&got, &plain, 1) > 20.0);
+    }
+}
+
+#[test]
+fn attached_text_is_warped_with_its_picture() {
+    support::init();
+    if support::require("textoverlay") {
+        let warp = "rscudawarp homography=\"<-1,0,191,0,1,0,0,0,1>\" ! rscudadownload";
+        let [by_cpu, got] = [format!("{TEXT} ! rscudaupload"), format!("rscudaupload ! {TEXT}")]
+            .map(|start| drawn_frame("BGRx", &format!("{start} ! {warp}"), "").0);
+        assert!(distance(&got, &by_cpu, 3) <= 1.0);
     }
 }

@@ -178,8 +178,6 @@ fn buffers_outlive_their_pipeline_and_are_freed_on_any_thread() {
             };
             std::thread::spawn(check).join().unwrap();
         }
-        if sim::present() {
-            assert_eq!((sim::live("context"), sim::violations()), (0, 0));
-        }
+        sim::assert_all_released();
     });
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MPL-2.0
 
-//! Pageable memory that comes back is registered. The budget is the process's, so each test has its own.
+//! Pageable memory that comes back is registered, if the application asks. The budget is the process's, so each test has its own.
 
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
@@ -24,9 +24,15 @@ struct Rig {
 }
 
 impl Rig {
-    fn new() -> Rig {
+    fn by_default() -> Rig {
         let caps = caps::host("NV12", 500, 360);
         Rig { chain: round_trip(&caps), info: caps::info(&caps), rng: support::rng() }
+    }
+
+    fn new() -> Rig {
+        let rig = Rig::by_default();
+        rig.chain.element("upload").set_property("register-memory", true);
+        rig
     }
 
     fn stat(&self, name: &str) -> u64 {
@@ -91,6 +97,58 @@ fn wrapped(address: *mut u8, freed: impl FnOnce() + 'static) -> gst::Buffer {
             gst::ffi::gst_buffer_new_wrapped_full(0, address.cast(), SIZE, 0, SIZE, freed.cast(), Some(notify));
         gst::glib::translate::from_glib_full(buffer)
     }
+}
+
+#[test]
+fn by_default_an_application_may_redraw_its_array_as_soon_as_it_has_the_result() {
+    alone(Isolated::default(), |_| {
+        let (mut rig, mut buffer) = (Rig::by_default(), wrapped(anonymous(SIZE), || ()));
+        let mut uploader = super::uploader(&caps::host("NV12", 500, 360));
+        let mut bytes = vec![0; SIZE];
+        let mut results = Vec::new();
+        for _ in 0..8 {
+            rig.rng.fill(&mut bytes);
+            buffer.get_mut().expect("the uploader has let go").copy_from_slice(0, &bytes).unwrap();
+            results.push((uploader.process(buffer.clone()), Picture::read(&buffer, &rig.info)));
+        }
+        assert!(results.iter().all(|(output, drawn)| Picture::read(output, &rig.info) == *drawn));
+        assert_eq!(["staged", "registered-bytes"].map(|name| stat(&uploader.element("upload"), name)), [8, 0]);
+    });
+}
+
+#[test]
+fn by_default_a_ring_of_frames_stays_the_applications_to_copy_and_to_replace() {
+    alone(Isolated::default(), |_| {
+        let (mut rig, gpu, address, mut device) = (Rig::by_default(), Primary::enter(0), anonymous(3 * SIZE), 0);
+        let mut ring = [0, 1, 2].map(|slot| wrapped(address.wrapping_add(slot * SIZE), || ()));
+        ring.iter_mut().for_each(|buffer| rig.reuse(buffer, 5));
+
+        // As PyTorch copies the whole array, and as it pins it.
+        cuda!(cuMemAlloc_v2(&mut device, 3 * SIZE));
+        // SAFETY: nothing writes the pages meanwhile.
+        let whole = unsafe { std::slice::from_raw_parts(address, 3 * SIZE) }.to_vec();
+        cuda!(cuMemcpyHtoD_v2(device, address.cast(), 3 * SIZE));
+        assert!(gpu.read(device, 3 * SIZE) == whole);
+        cuda!(cuMemHostRegister_v2(address.cast(), 3 * SIZE, 0));
+        cuda!(cuMemHostUnregister(address.cast()));
+
+        // SAFETY: the pages are this test's, and fresh ones take their place.
+        assert_eq!(unsafe { libc::madvise(address.cast(), 3 * SIZE, libc::MADV_DONTNEED) }, 0);
+        ring.iter_mut().for_each(|buffer| rig.reuse(buffer, 1));
+        assert_eq!(rig.paths(), [18, 0]);
+    });
+}
+
+#[test]
+fn an_element_that_is_told_to_stop_registering_neither_keeps_a_registration_nor_uses_anothers() {
+    alone(Isolated::default(), |rig| {
+        let (mut buffer, mut other) = (gst::Buffer::with_size(SIZE).unwrap(), Rig::by_default());
+        rig.reuse(&mut buffer, 3);
+        other.reuse(&mut buffer, 1);
+        rig.chain.element("upload").set_property("register-memory", false);
+        rig.reuse(&mut buffer, 1);
+        assert_eq!((rig.paths(), other.paths(), rig.stat("registered-bytes")), ([3, 1], [1, 0], 0));
+    });
 }
 
 #[test]

@@ -12,9 +12,7 @@ use gst::glib;
 use gst_base::prelude::*;
 use gst_base::subclass::prelude::*;
 
-#[cfg(feature = "gl")]
-pub use negotiated::Part;
-pub use negotiated::{Negotiated, PadFormat};
+pub use negotiated::{Negotiated, PadFormat, Part};
 
 use crate::memory::{Kind, Result};
 use crate::negotiation::fixate;

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MPL-2.0
-//! libgstanalytics, from GStreamer 1.24 on. Whoever made one of its metas has loaded it, so it is only looked up.
+//! libgstanalytics, from GStreamer 1.24 on. It is opened when one of its metas is first met.
 //!
 //! Its one meta is a graph. The nodes, which it calls mtds, are detections, classes, tracks, masks and the like.
+
+mod mtd;
 
 use std::ffi::{c_char, c_void};
 use std::marker::PhantomData;
@@ -12,7 +14,8 @@ use gst::glib::ffi::{GQuark, gboolean};
 use gst::glib::{self, translate::*};
 use gst_video::VideoInfo;
 use gst_video::ffi::{GstVideoInfo, GstVideoMetaTransform, GstVideoRectangle};
-use libloading::os::unix::{Library, RTLD_NOW};
+use libloading::Library;
+pub use mtd::{Mask, Mtd};
 
 use crate::log::CAT;
 use crate::video::job::geometry::{Area, Placement};
@@ -88,6 +91,19 @@ functions! {
     level = "gst_analytics_cls_mtd_get_level": fn(*const Node, usize) -> f32;
     track_kind = "gst_analytics_tracking_mtd_get_mtd_type": fn() -> *const MtdImpl;
     track = "gst_analytics_tracking_mtd_get_info": fn(*const Node, *mut u64, *mut u64, *mut u64, *mut gboolean) -> gboolean;
+    add_classes = "gst_analytics_relation_meta_add_cls_mtd":
+        fn(*mut GstMeta, usize, *const f32, *const GQuark, *mut Node) -> gboolean;
+    add_track = "gst_analytics_relation_meta_add_tracking_mtd": fn(*mut GstMeta, u64, u64, *mut Node) -> gboolean;
+    set_last_seen = "gst_analytics_tracking_mtd_update_last_seen": fn(*mut Node, u64) -> gboolean;
+    set_lost = "gst_analytics_tracking_mtd_set_lost": fn(*mut Node) -> gboolean;
+    #[later] tensor_kind = "gst_analytics_tensor_mtd_get_mtd_type": fn() -> *const MtdImpl;
+    #[later] mask_kind = "gst_analytics_segmentation_mtd_get_mtd_type": fn() -> *const MtdImpl;
+    #[later] mask = "gst_analytics_segmentation_mtd_get_mask":
+        fn(*const Node, *mut i32, *mut i32, *mut u32, *mut u32) -> *mut GstBuffer;
+    #[later] mask_ids = "gst_analytics_segmentation_mtd_get_region_count": fn(*const Node) -> usize;
+    #[later] mask_id = "gst_analytics_segmentation_mtd_get_region_id": fn(*const Node, usize) -> u32;
+    #[later] add_mask = "gst_analytics_relation_meta_add_segmentation_mtd":
+        fn(*mut GstMeta, *mut GstBuffer, i32, usize, *const u32, i32, i32, u32, u32, *mut Node) -> gboolean;
     #[later] tilted_location = "gst_analytics_od_mtd_get_oriented_location":
         fn(*const Node, *mut i32, *mut i32, *mut i32, *mut i32, *mut f32, *mut f32) -> gboolean;
     #[later] add_tilted = "gst_analytics_relation_meta_add_oriented_od_mtd":
@@ -96,10 +112,13 @@ functions! {
 }
 
 static FUNCTIONS: LazyLock<Option<Functions>> = LazyLock::new(|| {
-    // SAFETY: no code is loaded, the library is never closed, and the signatures are its headers'.
+    // A library from another installation would not link with an older GStreamer.
+    if gst::version() < (1, 24, 0, 0) {
+        return None;
+    }
+    // SAFETY: the library is GStreamer's and is never closed, and the signatures are its headers'.
     let found = unsafe {
-        Library::open(Some("libgstanalytics-1.0.so.0"), RTLD_NOW | libc::RTLD_NOLOAD)
-            .and_then(|library| look_up(&std::mem::ManuallyDrop::new(library)))
+        Library::new("libgstanalytics-1.0.so.0").and_then(|library| look_up(&std::mem::ManuallyDrop::new(library)))
     };
     found.inspect_err(|error| gst::warning!(CAT, "GstAnalytics metas cannot be read: {error}")).ok()
 });
@@ -108,11 +127,13 @@ pub fn is_graph(meta: &gst::MetaRef<gst::Meta>) -> bool {
     meta.api().name() == "GstAnalyticsRelationMetaAPI"
 }
 
-/// The text of a quark, unless it has none.
+/// The text of a quark, unless it has none. What is not UTF-8 in it becomes U+FFFD.
 pub fn text(quark: GQuark) -> Option<&'static glib::GStr> {
     // SAFETY: a quark's string is terminated and never freed.
     let text = unsafe { glib::ffi::g_quark_to_string(quark).as_ref().map(|text| std::ffi::CStr::from_ptr(text)) }?;
-    glib::GStr::from_utf8_with_nul(text.to_bytes_with_nul()).ok().filter(|text| !text.is_empty())
+    let mended = |_| glib::Quark::from_str(&*text.to_string_lossy()).as_str();
+    Some(glib::GStr::from_utf8_with_nul(text.to_bytes_with_nul()).unwrap_or_else(mended))
+        .filter(|text| !text.is_empty())
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -174,8 +195,11 @@ impl<'a> Graph<'a> {
     }
 
     pub fn detection(&self, node: Node) -> Option<Detection> {
-        let area =
-            |[x, y, width, height]: [i32; 4]| Area { start: [x, y], size: [width, height].map(|s| s.max(0) as u32) };
+        // A box that is given from its far corner covers the same pixels.
+        let area = |[x, y, width, height]: [i32; 4]| Area {
+            start: [x.saturating_add(width.min(0)), y.saturating_add(height.min(0))],
+            size: [width, height].map(i32::unsigned_abs),
+        };
         let (mut upright, mut own, mut angle, mut confidence) = ([0; 4], [0; 4], 0.0, 0.0);
         // SAFETY: see above, and the node's kind is checked first.
         let label = unsafe {
@@ -212,10 +236,19 @@ impl<'a> Graph<'a> {
         Some(id)
     }
 
-    /// Whether a node says where something is. Those that do have a way to follow a scaler.
+    /// Whether a node says where something is. Those that do have a way to follow a scaler, as has a tensor.
     pub fn has_geometry(&self, node: Node) -> bool {
         // SAFETY: a kind is static.
-        unsafe { self.kind(node).as_ref() }.is_some_and(|kind| kind.transform.is_some())
+        unsafe {
+            self.kind(node).as_ref().is_some_and(|kind| kind.transform.is_some())
+                && self.call.tensor_kind.is_none_or(|tensor| self.kind(node) != tensor())
+        }
+    }
+
+    /// The GstAnalyticsRelTypes from one node to another.
+    pub fn relation(&self, [from, to]: [Node; 2]) -> u8 {
+        // SAFETY: see above.
+        unsafe { (self.call.relation)(self.meta, from.id, to.id) as u8 }
     }
 }
 
@@ -223,12 +256,12 @@ impl<'a> Graph<'a> {
 pub struct GraphMut<'a>(Graph<'a>);
 
 impl<'a> GraphMut<'a> {
-    /// The buffer's own, or a new one with room for as much as `like` holds.
-    pub fn of(buffer: &'a mut gst::BufferRef, like: &Graph) -> Option<Self> {
-        let nodes = like.len().max(8);
+    /// The buffer's own, or a new one with room for so many nodes. `None` without the library.
+    pub fn of(buffer: &'a mut gst::BufferRef, nodes: usize) -> Option<Self> {
+        let (call, nodes) = (FUNCTIONS.as_ref()?, nodes.max(8));
         // SAFETY: the buffer is writable, and the sizes are GstAnalyticsRelationMetaInitParams.
-        let meta = unsafe { (like.call.add_meta)(buffer.as_mut_ptr(), &[nodes, 128 * nodes]) };
-        (!meta.is_null()).then_some(GraphMut(Graph { call: like.call, meta, buffer }))
+        let meta = unsafe { (call.add_meta)(buffer.as_mut_ptr(), &[nodes, 128 * nodes]) };
+        (!meta.is_null()).then_some(GraphMut(Graph { call, meta, buffer }))
     }
 
     pub fn add_detection(&mut self, detection: &Detection) -> Option<u32> {
@@ -301,7 +334,7 @@ impl<'a> GraphMut<'a> {
         let [source, target] = infos.map(|info| Rect::whole([info.width(), info.height()]));
         // A node cannot be taken out again, so it is tried in a graph of its own.
         let mut scratch = gst::Buffer::new();
-        let mut trial = GraphMut::of(scratch.get_mut()?, from)?;
+        let mut trial = GraphMut::of(scratch.get_mut()?, 1)?;
         // SAFETY: each transform comes with its own data.
         let id = unsafe {
             match from.call.matrix_quark {
@@ -316,10 +349,8 @@ impl<'a> GraphMut<'a> {
         self.add_copy(&trial.0, trial.0.node(id))
     }
 
-    /// Gives the two nodes of `ids` the relation that `nodes` have in `from`.
-    pub fn relate(&mut self, ids: [u32; 2], from: &Graph, nodes: [Node; 2]) {
-        let Graph { call, meta, .. } = self.0;
+    pub fn relate(&mut self, ids: [u32; 2], relation: u8) {
         // SAFETY: the meta is writable, and the library checks the ids.
-        unsafe { (call.relate)(meta, (call.relation)(from.meta, nodes[0].id, nodes[1].id), ids[0], ids[1]) };
+        unsafe { (self.0.call.relate)(self.0.meta, relation.into(), ids[0], ids[1]) };
     }
 }
