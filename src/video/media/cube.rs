@@ -15,6 +15,8 @@ const HEADER_BYTES: usize = 1 << 20;
 const ROW_BYTES: usize = 160;
 /// A shorter line counts as this long, since it takes as long to read.
 const SHORTEST_LINE: usize = 32;
+/// Lines that are neither rows nor comments.
+const MOST_KEYWORDS: usize = 4096;
 const KEYWORDS: [&str; 8] = [
     "LUT_3D_SIZE",
     "LUT_1D_SIZE",
@@ -38,6 +40,7 @@ struct Reader {
     /// Of the input, and of the output.
     video_range: [bool; 2],
     rows: Vec<[f32; 4]>,
+    keywords: usize,
 }
 
 /// A part of the file, short and printable.
@@ -108,6 +111,10 @@ impl Reader {
         let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         if word.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) || word.parse::<f64>().is_ok() {
             return self.row(line).map(|()| false);
+        }
+        self.keywords += 1;
+        if self.keywords > MOST_KEYWORDS {
+            return Err(format!("too much of it is not rows: the limit is {MOST_KEYWORDS} keywords"));
         }
         let keyword = word.to_ascii_uppercase();
         if KEYWORDS.contains(&keyword.as_str()) {

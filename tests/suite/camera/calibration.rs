@@ -137,6 +137,8 @@ fn opencvs_files_are_read_with_their_model() {
         "",
         &Lens { fisheye: true, ..lens() },
     );
+    let json = sample("opencv.json").replace("Mon", "\\ud83d\\udcf7").replace("model\": 0", "model\": 0.0");
+    assert_means(json, "", &alone());
     assert_means(format!("{CLEAN}camera_model: Logitech C920"), "", &lens());
 }
 

@@ -120,6 +120,7 @@ fn a_broken_file_is_named_with_its_line_and_cause() {
         (format!("DOMAIN_MX 2 2 2\n{clean}"), "line 1: `DOMAIN_MX` is not a keyword of .cube files. Is it DOMAIN_MAX?"),
         (format!("DOMAIN_MAX=2 2 2\n{clean}"), "line 1: `DOMAIN_MAX=2` is not a keyword"),
         (clean.replace("1 0 1", "l 0 1"), "line 7: `l` is not a finite number"),
+        ("BMD_TITLE a\n".repeat(5000), "line 4097: too much of it is not rows"),
         ("junk".repeat(1 << 20), "line 1: too much of it is not rows"),
         ("\n".repeat(1 << 20), "line 32769: too much of it is not rows"),
         (clean.chars().flat_map(|letter| [letter, '\0']).collect(), "line 1: it has zero bytes"),

@@ -48,14 +48,14 @@ pub fn parse(bytes: &[u8]) -> Result<Node, Refusal> {
     match text.trim_start().as_bytes() {
         [b'<', ..] if count(b"=") > MAX_ATTRIBUTES => refuse!("it has more than {MAX_ATTRIBUTES} attributes"),
         [b'<', ..] => xml(&text),
-        [b'{' | b'[' | b'/', ..] => yaml(&without_comments(&text)),
+        [b'{' | b'[' | b'/', ..] => yaml(&json_as_yaml(&text)),
         // The first line from OpenCV before version 5 is not YAML's directive, and need not have `---` after it.
         _ => yaml(&text.replacen("%YAML:", "#", 1)),
     }
 }
 
-/// JSON with spaces in place of its comments, which OpenCV writes and reads as C does.
-fn without_comments(mut json: &str) -> String {
+/// JSON as YAML: with spaces in place of its comments, which OpenCV writes and reads as C does.
+fn json_as_yaml(mut json: &str) -> String {
     let mut plain = String::with_capacity(json.len());
     while let Some(start) = json.find(['"', '/']) {
         let (before, rest) = json.split_at(start);
@@ -76,7 +76,8 @@ fn without_comments(mut json: &str) -> String {
         plain.push_str(before);
         plain.extend(part.chars().map(|c| if is_comment && c != '\n' { ' ' } else { c }));
     }
-    plain + json
+    // YAML has no surrogate pairs, which Python writes for an emoji. No text that is read can have one.
+    (plain + json).replace("\\ud", "\\u0").replace("\\uD", "\\u0")
 }
 
 fn yaml(text: &str) -> Result<Node, Refusal> {

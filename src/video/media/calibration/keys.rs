@@ -6,6 +6,8 @@ use crate::video::{Refusal, file, refuse};
 
 /// No list that is read has nearly as many numbers.
 const MAX_NUMBERS: usize = 1024;
+/// The keys of one mapping whose spelling is checked, which is slow.
+const MAX_SPELLINGS: usize = 1024;
 
 /// The usual name comes first.
 pub type Names = &'static [&'static str];
@@ -42,7 +44,7 @@ impl<'a> Keys<'a> {
             }
         }
         let known: Vec<String> = names.iter().map(|name| folded(name).collect()).collect();
-        for Entry { key, line, .. } in self.0 {
+        for Entry { key, line, .. } in self.0.iter().take(MAX_SPELLINGS) {
             let own: String = folded(key).take(64).collect();
             let is_another = || super::KNOWN.iter().copied().flatten().any(|name| folded(name).eq(own.chars()));
             if let Some(index) = known.iter().position(|name| file::is_near_miss(&own, name) && !is_another()) {

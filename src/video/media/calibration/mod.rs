@@ -103,8 +103,8 @@ fn model(keys: Keys) -> Result<Option<Model>, Refusal> {
         let (word, key, line) = (entry.word(), entry.key.as_str(), entry.line);
         let is = |names: Names| names.iter().any(|name| keys::folded(name).eq(keys::folded(&word)));
         let model = match names {
-            FISHEYE if is(&["1", "true", "yes"]) => Model::Fisheye,
-            FISHEYE if is(&["0", "false", "no"]) => Model::Pinhole,
+            FISHEYE if word.parse() == Ok(1.0) || is(&["true", "yes"]) => Model::Fisheye,
+            FISHEYE if word.parse() == Ok(0.0) || is(&["false", "no"]) => Model::Pinhole,
             FISHEYE => refuse!("line {line}: {key} is `{word:.40}`, not 0 or 1"),
             _ if is(FISHEYES) => Model::Fisheye,
             _ if is(PINHOLES) => Model::Pinhole,
