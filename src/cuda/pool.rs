@@ -2,6 +2,7 @@
 //! The CUDA memory pool that scratch memory comes from.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::Result;
 use super::driver::{Raw, call, fetch, sys};
@@ -13,6 +14,8 @@ const RELEASE_THRESHOLD: u64 = 64 << 20;
 pub(super) struct Pool {
     context: Arc<Handle>,
     pub raw: Raw<sys::CUmemPoolHandle_st>,
+    /// The bytes that have been allocated and not yet freed.
+    pub used: AtomicU64,
 }
 
 impl Pool {
@@ -30,7 +33,7 @@ impl Pool {
         };
         // SAFETY: the properties outlive the call.
         let make = || unsafe { fetch!(cuMemPoolCreate(&raw const properties)) };
-        let pool = context.create(make, |context, raw| Pool { context, raw: Raw(raw) })?;
+        let pool = context.create(make, |context, raw| Pool { context, raw: Raw(raw), used: 0.into() })?;
         // With internal dependencies, one stalled stream could hold up another's allocation.
         let (mut threshold, mut dependencies) = (RELEASE_THRESHOLD, 0i32);
         // SAFETY: each value has the type that its attribute takes.
@@ -43,6 +46,19 @@ impl Pool {
             ))
         })?;
         Ok(pool)
+    }
+
+    /// Its used and reserved bytes. Before CUDA 11.3 the driver does not say what it keeps in reserve.
+    pub fn usage(&self) -> Result<(u64, u64)> {
+        let attribute = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT;
+        let (used, mut reserved) = (self.used.load(Ordering::Relaxed), 0u64);
+        // SAFETY: the attribute is a 64-bit number.
+        self.context.with(|| unsafe {
+            if fetch!(cuDriverGetVersion())? >= 11030 {
+                call!(cuMemPoolGetAttribute(self.raw.0, attribute, (&raw mut reserved).cast()))?;
+            }
+            Ok((used, reserved.max(used)))
+        })
     }
 }
 

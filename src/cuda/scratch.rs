@@ -2,22 +2,17 @@
 //! Stream-ordered memory, or plain memory on a device that has no memory pools.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use super::driver::{call, fetch, sys};
+use super::driver::{call, fetch};
 use super::pool::Pool;
 use super::{Context, DeviceMemory, Result, Stream, cleanup};
 
 impl Context {
     /// The scratch pool's used and reserved bytes.
     pub fn scratch_usage(&self) -> Result<(u64, u64)> {
-        use sys::CUmemPool_attribute::*;
-        let Some(pool) = self.pool.lock().clone() else { return Ok((0, 0)) };
-        let read = |attribute| {
-            let mut bytes = 0u64;
-            // SAFETY: both attributes are 64-bit numbers.
-            unsafe { call!(cuMemPoolGetAttribute(pool.raw.0, attribute, (&raw mut bytes).cast())) }.map(|()| bytes)
-        };
-        self.handle.with(|| Ok((read(CU_MEMPOOL_ATTR_USED_MEM_CURRENT)?, read(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?)))
+        let pool = self.pool.lock().clone();
+        pool.map_or(Ok((0, 0)), |pool| pool.usage())
     }
 }
 
@@ -28,11 +23,11 @@ pub struct Scratch {
     source: Source,
 }
 
-#[expect(dead_code, reason = "only held")]
 enum Source {
-    Pool(Arc<Pool>),
+    /// With the bytes that were taken from it.
+    Pool(Arc<Pool>, u64),
     /// Dropping the scratch memory then sleeps until the stream's work is done.
-    Plain(DeviceMemory),
+    Plain(#[expect(dead_code, reason = "only held")] DeviceMemory),
 }
 
 impl Scratch {
@@ -51,10 +46,9 @@ impl Scratch {
         };
         // SAFETY: the pool and the stream are alive.
         let make = || unsafe { fetch!(cuMemAllocFromPoolAsync(size, pool.raw.0, stream.raw.0)) };
-        context.handle.create(make, |_, address| Scratch {
-            stream: stream.clone(),
-            address,
-            source: Source::Pool(pool.clone()),
+        context.handle.create(make, |_, address| {
+            pool.used.fetch_add(size as u64, Ordering::Relaxed);
+            Scratch { stream: stream.clone(), address, source: Source::Pool(pool.clone(), size as u64) }
         })
     }
 
@@ -65,9 +59,10 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if let Source::Plain(_) = self.source {
+        let Source::Pool(pool, size) = &self.source else {
             return cleanup::note(self.stream.mark().and_then(|fence| fence.sync_patiently()));
-        }
+        };
+        pool.used.fetch_sub(*size, Ordering::Relaxed);
         // SAFETY: the allocation is ours, and only this stream's earlier work uses it.
         self.stream.context.release(|| unsafe { call!(cuMemFreeAsync(self.address, self.stream.raw.0)) });
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::errors_of;
 use crate::support::driver::sys;
-use crate::support::{self, Isolated, sim};
+use crate::support::{self, Chain, Frame, Isolated, caps, sim};
 
 /// The plugin does without these where they are missing. Only Hopper, which needs CUDA 11.8, gets the last.
 const NEWER: [&str; 3] = ["cuDeviceGetUuid_v2", "cuFuncGetParamInfo", "cuLaunchKernelEx"];
@@ -70,5 +70,17 @@ fn a_device_has_its_uuid() {
     on_the_oldest_driver(|| {
         let context = gstrscuda::api::Context::primary(1).unwrap();
         assert_eq!(&context.device_uuid().unwrap(), b"cuda-sim-device\x01");
+    });
+}
+
+#[test]
+fn scratch_memory_is_counted() {
+    on_the_oldest_driver(|| {
+        let (input, output) = (caps::host("RGBA", 400, 400), caps::device("RGBA", 4, 4));
+        let mut chain = Chain::new("rscudaupload ! rscudaconvert name=convert", &input, &output);
+        chain.process_frame(&Frame::zeroed(&caps::info(&input)));
+        let [used, reserved] =
+            ["scratch-used", "scratch-reserved"].map(|name| support::stat(&chain.element("convert"), name));
+        assert!(used > 0 && reserved >= used, "{used} and {reserved}");
     });
 }
