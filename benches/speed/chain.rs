@@ -244,7 +244,7 @@ impl Chain {
     pub fn warm_up(&mut self) {
         for _ in 0..2 {
             (0..RING).for_each(|_| drop(self.run(1)));
-            support::repeat_until("the end of compiling", || !support::is_compiling());
+            support::wait_for_compiles();
         }
         self.run(2 * RING);
     }

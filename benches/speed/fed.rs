@@ -45,7 +45,7 @@ impl Fed {
         assert!(error <= 0.6, "{place}");
         for _ in 0..2 {
             self.push(2 * RING);
-            support::repeat_until("the end of compiling", || !support::is_compiling());
+            support::wait_for_compiles();
         }
         self
     }

@@ -83,7 +83,7 @@ impl Frozen {
     pub fn run(&self) -> Run<'_> {
         for _ in 0..4 {
             finish_on_device(&self.pull(12));
-            support::repeat_until("the end of compiling", || !support::is_compiling());
+            support::wait_for_compiles();
         }
         Box::new(|frames| timed(frames, || finish_on_device(&self.pull(frames))))
     }

@@ -82,7 +82,7 @@ pub fn measure(floors: &Floors) -> String {
         let mut stream = Stream::new(&frame, FRAMES, properties);
         for _ in 0..2 {
             stream.run(FRAMES, boxes);
-            support::repeat_until("the end of compiling", || !support::is_compiling());
+            support::wait_for_compiles();
         }
         let finish = |stream: &Stream| drop(stream.ring[FRAMES - 1].map_readable().unwrap());
         let cpu = crate::median((0..5).map(|_| (finish(&stream), stream.run(FRAMES, boxes)).1).collect());

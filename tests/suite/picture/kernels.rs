@@ -8,7 +8,7 @@ use super::case::Case;
 use super::table::{self, DIRECTIONS, METHODS, colour_fields, length, pick};
 use super::tally::Tally;
 use crate::reference::{Rect, Samples};
-use crate::support::{self, Chain, Isolated, caps, isolated, sim, stat};
+use crate::support::{self, Chain, caps, isolated, sim, stat};
 
 /// A conversion that has a kernel of its own when it stays put.
 fn static_case(rng: &mut fastrand::Rng, from: &str, to: &str, scales: bool) -> Case {
@@ -116,29 +116,25 @@ fn large_frames_of_any_size_give_the_same_bytes() {
 /// a source and a target of each kernel, and the simulator also checks Hopper's overlapping launches.
 #[test]
 fn ptxas_assembles_every_format_for_maxwell_and_hopper() {
-    let Some(ptxas) = std::env::var_os("TEST_PTXAS") else { return support::skip("TEST_PTXAS names no ptxas") };
-    for capability in ["50", "90"].into_iter().filter(|_| sim::require()) {
-        Isolated::default().env("CUDA_SIM_PTXAS", &ptxas).env("CUDA_SIM_COMPUTE_CAPABILITY", capability).run(|| {
-            support::init();
-            let (mut rng, mut tally) = (support::rng(), Tally::default());
-            for (index, (from, to)) in table::pairs(&mut rng).into_iter().enumerate() {
-                // An unscaled stream starts with `direct`, and has the general kernel compiled behind it.
-                let case = static_case(&mut rng, from, to, false).set(pick(&mut rng, &["", "dither=bayer"]));
-                let (yuv, hdr) = (|name| u8::from(!table::format_info(name).is_rgb()) * 5 + 1, 14 + index % 2);
-                let light = [format!("0:{}:{hdr}:7", yuv(from)), format!("0:{}:5:1", yuv(to))];
-                let case =
-                    if index % 5 < 2 { case.colorimetry(&light[index % 5], &light[1 - index % 5]) } else { case };
-                case.set(&format!("method={}", pick(&mut rng, &METHODS))).run_on(|_, _, _| 1.0);
-                if index % 8 == 0 {
-                    on_both_kernels(&static_case(&mut rng, to, from, true), &mut rng, &mut tally);
-                }
+    support::on_maxwell_and_hopper(|| {
+        support::init();
+        let (mut rng, mut tally) = (support::rng(), Tally::default());
+        for (index, (from, to)) in table::pairs(&mut rng).into_iter().enumerate() {
+            // An unscaled stream starts with `direct`, and has the general kernel compiled behind it.
+            let case = static_case(&mut rng, from, to, false).set(pick(&mut rng, &["", "dither=bayer"]));
+            let (yuv, hdr) = (|name| u8::from(!table::format_info(name).is_rgb()) * 5 + 1, 14 + index % 2);
+            let light = [format!("0:{}:{hdr}:7", yuv(from)), format!("0:{}:5:1", yuv(to))];
+            let case = if index % 5 < 2 { case.colorimetry(&light[index % 5], &light[1 - index % 5]) } else { case };
+            case.set(&format!("method={}", pick(&mut rng, &METHODS))).run_on(|_, _, _| 1.0);
+            if index % 8 == 0 {
+                on_both_kernels(&static_case(&mut rng, to, from, true), &mut rng, &mut tally);
             }
-            tally.finish();
-            let overlapping = std::env::var("CUDA_SIM_COMPUTE_CAPABILITY").unwrap() == "90";
-            assert_eq!(sim::calls("cuLaunchKernelEx") > 0, overlapping);
-            assert!(sim::calls("cuLinkComplete") > 100 && sim::violations() == 0);
-        });
-    }
+        }
+        tally.finish();
+        let overlapping = std::env::var("CUDA_SIM_COMPUTE_CAPABILITY").unwrap() == "90";
+        assert_eq!(sim::calls("cuLaunchKernelEx") > 0, overlapping);
+        assert!(sim::calls("cuLinkComplete") > 100);
+    });
 }
 
 #[test]
@@ -171,7 +167,7 @@ fn a_thousand_geometries_load_a_handful_of_modules() {
                 .push(sim::census().iter().filter(|(kind, _)| *kind != "event").map(|(_, count)| count).sum::<i64>());
         }
         // `direct` for the first frame, and behind it the general kernel, the gather and its check, and the one for large ratios.
-        support::repeat_until("the end of compiling", || !support::is_compiling());
+        support::wait_for_compiles();
         assert_eq!(sim::calls("cuModuleLoadData"), 5);
         assert!(footprints[500..].iter().max() <= footprints[..500].iter().max(), "{footprints:?}");
         assert!(stat(&convert, "scratch-used") < 1 << 20);

@@ -83,6 +83,13 @@ fn scaled(rng: &mut Rng, from: &str, to: &str) -> Job {
     conversion(rng, input, &properties, to, new)
 }
 
+/// Through textures, where the format has texels.
+fn enlarged(rng: &mut Rng, from: &str, to: &str) -> Job {
+    let (old, fields) = ((rng.u32(4..24), rng.u32(4..10)), colour_fields(rng, from));
+    let (input, new) = (noise(rng, video(from, old, &fields), true), (old.0 + rng.u32(1..20), old.1 + rng.u32(1..8)));
+    conversion(rng, input, "add-borders=false", to, new)
+}
+
 fn hdr(rng: &mut Rng, from: &str, to: &str, mapping: &str) -> Job {
     let (old, colours) = (size(rng), |colorimetry| format!("colorimetry={colorimetry}"));
     let new = if rng.bool() { old } else { size(rng) };
@@ -108,7 +115,7 @@ fn wall(rng: &mut Rng, to: &str, method: &str) -> Job {
         for setting in format!("xpos={x} ypos={y} width={width} height={height} alpha={alpha}").split(' ') {
             pads += &format!(" sink_{index}::{setting}");
         }
-        inputs.push(any_input(rng, format, old));
+        inputs.push(noise(rng, video(format, old, ""), method == "bilinear" || index != 1));
     }
     let (element, output) = (format!("method={method} background={background}{pads}"), video(to, (56, 24), ""));
     Job { launch: format!("{sources} rscudacompositor name=it {element} ! capsfilter caps=\"{output}\""), inputs }
@@ -157,13 +164,15 @@ fn demosaiced(rng: &mut Rng, method: &str, depth: &str) -> Job {
 
 fn warped(rng: &mut Rng, method: &str, map: &str) -> Job {
     let format = pick(rng, &["NV12", "I420", "RGBA", "RGB", "P010_10LE", "GRAY8"]);
-    filter(any_input(rng, format, (40, 24)), &format!("rscudawarp method={method} {map}"), "ANY")
+    let output = video(pick(rng, &[format, "NV12", "BGRA"]), pick(rng, &[(40, 24), (40, 24), (15, 9)]), "");
+    filter(any_input(rng, format, (40, 24)), &format!("rscudawarp method={method} {map}"), &output.to_string())
 }
 
-/// Every format is a source and a target twice over.
+/// Every format is a source and a target three times over.
 pub fn draw(rng: &mut Rng, mut run: impl FnMut(Job)) {
     table::pairs(rng).into_iter().for_each(|(from, to)| run(unscaled(rng, from, to)));
     table::pairs(rng).into_iter().for_each(|(from, to)| run(scaled(rng, from, to)));
+    table::pairs(rng).into_iter().for_each(|(from, to)| run(enlarged(rng, from, to)));
     for (from, to, mapping) in [
         ("bt2100-pq", "bt709", "bt2390"),
         ("bt2100-hlg", "bt709", "hable"),
