@@ -65,9 +65,12 @@ pub fn measure(wanted: &dyn Fn(&str) -> bool, mut floors: Option<&mut Floors>) -
     if wanted("L2") {
         row("L2", "4K NV12, turned by 7 degrees", &[Floor(2.5)], warp(turn(size, 7.0), "NV12", size), nv12, None);
     }
-    for (name, format, method) in
-        [("L1-RGBA", "RGBA", "bilinear"), ("L1-RGB", "RGB", "bilinear"), ("L1-catrom", "NV12", "catrom")]
-    {
+    for (name, format, method) in [
+        ("L1-RGBx", "RGBx", "bilinear"),
+        ("L1-RGBA", "RGBA", "bilinear"),
+        ("L1-RGB", "RGB", "bilinear"),
+        ("L1-catrom", "NV12", "catrom"),
+    ] {
         if wanted(name) {
             row(
                 name,

@@ -10,6 +10,9 @@ use crate::reference::Samples;
 use crate::support::{self, Chain, Frame, caps};
 use crate::timing::{Run, timed};
 
+/// Is given the number of each frame, before that is pushed.
+type Change = Box<dyn Fn(&Chain, usize)>;
+
 pub struct Fed {
     chain: Chain,
     noise: Vec<Frame>,
@@ -18,8 +21,7 @@ pub struct Fed {
     outputs: usize,
     held: VecDeque<gst::Buffer>,
     pushed: usize,
-    /// Is given the number of each frame, before it is pushed.
-    change: Box<dyn Fn(&Chain, usize)>,
+    change: Change,
 }
 
 impl Fed {

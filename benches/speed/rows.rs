@@ -120,6 +120,7 @@ pub const ROWS: &[Row] = &[
     device("S2-odd", ("NV12", [1918, 1078]), THUMBNAIL, &[]),
     device("S3-odd", ("NV12", [1918, 1078]), ("RGBA", UHD), &[]),
     device("S3-RGBA", ("RGBA", HD), ("RGBA", UHD), &[]),
+    device("S3-RGBx", ("RGBx", HD), ("RGBx", UHD), &[]),
     device("S3-ratio", ("NV12", [3200, 1800]), ("RGBA", UHD), &[]),
     device("S4-ratio", ("NV12", [3200, 1800]), ("NV12", UHD), &[]),
     Row { properties: "video-direction=90r", ..device("turn", ("NV12", UHD), ("NV12", [2160, 3840]), &[]) },

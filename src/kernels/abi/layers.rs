@@ -31,7 +31,7 @@ device_structs! { "separable":
     /// It has a set for each of two classes on each of two grids.
     Spec {
         conversion: Conversion, set: [ChannelSet; 4], sets: u32, filter: FilterKind, transposes: u32, listed: u32,
-        unitwise: u32, misaligned: u32, in_place: u32, base_layers: u32, precomputed: u32, repeats: u32,
+        unitwise: u32, misaligned: u32, in_place: u32, base_layers: u32, precomputed: u32, repeats: u32, blocks: u32,
     }
     Params {
         target: [Plane; CHANNELS], slot_bytes: u64, table: u64, weights: u64, scratch: u64, frames: u64,

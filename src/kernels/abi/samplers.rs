@@ -27,7 +27,7 @@ pub mod warp {
     device_structs! { "warp":
         Spec {
             conversion: Conversion, method: u32, misaligned: u32, tolerance: f32, siting: [f32; 2],
-            gathers: u32, weighs: u32, opacity: f32,
+            gathers: u32, weighs: u32, opacity: f32, blocks: u32,
         }
         Lens { to_ray: [[f64; 3]; 3], k: [f64; 12], projection: [[f64; 3]; 3], fold: f64, model: u32, tilted: u32 }
         Params {

@@ -3,4 +3,4 @@
 #include "gather.cuh"
 #include "slots.cuh"
 
-KERNEL void BLOCK_OF(THREADS) gather(Params p) { draw_slots<GatherSampler>(specialisation<Spec>(), p); }
+KERNEL void BLOCKS_OF(THREADS, SPECIALISED_BLOCKS) gather(Params p) { draw_slots<GatherSampler>(specialisation<Spec>(), p); }

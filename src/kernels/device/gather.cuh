@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MPL-2.0
-// The second stage for a bilinear filter that does not widen: texture gathers, with weights of our own.
+// The second stage for a bilinear enlargement: texture gathers, with weights of our own.
 //
-// It needs no table, no shared memory and no barrier, so moving geometry costs little more than static does. When
-// enlarging, a cell's sixteen samples share their taps, and four gathers serve them all.
+// A cell's sixteen samples share their taps, and four gathers serve them all. That needs no table, no shared memory and
+// no barrier, so moving geometry costs what static geometry does.
 #pragma once
 #include "layer.cuh"
 
@@ -13,7 +13,7 @@ struct GatherAxis {
   int whole[2];     // the lowest position that is read and the highest, which keep the taps inside the crop
   float part[2];
   float short_step; // the step again
-  u32 window;       // across only: the side of a square of samples that holds all of a cell's taps, or 0
+  u32 window;       // across only: the side of a square of samples that holds all of a cell's taps
   u32 unused[4];
 };
 
@@ -34,7 +34,9 @@ template <int N> struct Window {
   float centre;            // of the first two of those, for a gather
   float past[CELL][N - 1]; // how far a sample is on its way from each source sample to the next, from 0 to 1
 
-  DEVICE_METHOD Window(const GatherAxis &axis, int first) {
+  u32 reached;             // a bit for each of those that can be more than 0, four to a sample
+
+  DEVICE_METHOD Window(const GatherAxis &axis, int first, u32 reached) : reached(reached) {
     const Tap tap(axis, first);
     const float low = (axis.whole[0] - tap.whole) + axis.part[0], high = (axis.whole[1] - tap.whole) + axis.part[1];
     float at[CELL];
@@ -46,7 +48,7 @@ template <int N> struct Window {
 
   DEVICE_METHOD float interpolate(int i, const float (&line)[N]) const {
     float sum = line[0];
-    UNROLL for (int k = 0; k < N - 1; k++) sum = fused(past[i][k], line[k + 1] - line[k], sum);
+    UNROLL for (int k = 0; k < N - 1; k++) if (reached >> (i * 4 + k) & 1) sum = fused(past[i][k], line[k + 1] - line[k], sum);
     return sum;
   }
 };
@@ -62,7 +64,10 @@ struct GatherSampler : LayerSampler {
   }
 
   template <int N> DEVICE_METHOD void by_window(const ChannelSet &set, u32 members, const Textures &textures, Samples &samples) const {
-    const Window<N> across(axis(set.index * 2), first_sample(set, 0)), down(axis(set.index * 2 + 1), first_sample(set, 1));
+    const auto window = [&](int along) {
+      return Window<N>(axis(set.index * 2 + along), first_sample(set, along), spec.precomputed ? set.windows[along] : ~0u);
+    };
+    const Window<N> across = window(0), down = window(1);
     f32x4 texels[4][4];
     UNROLL for (int y = 0; y < 4; y += 2) UNROLL for (int x = 0; x < 4; x += 2) {
       const Quad quad = gather_quad(spec.conversion.source, members, textures, x ? across.centre + x : across.centre,
@@ -83,8 +88,7 @@ struct GatherSampler : LayerSampler {
     }
   }
 
-  // With a gather for each sample, of which there are at most COLUMNS along the output's x.
-  template <int COLUMNS>
+  // For the chroma grid, which has few samples in a cell: a gather for each.
   DEVICE_METHOD void one_by_one(const ChannelSet &set, u32 members, const Textures &textures, Samples &samples) const {
     float centre[2][CELL], weight[2][CELL][2];
     UNROLL for (int along = 0; along < 2; along++) {
@@ -99,7 +103,7 @@ struct GatherSampler : LayerSampler {
     }
     UNROLL for (int r = 0; r < CELL; r++) UNROLL for (int i = 0; i < CELL; i++) {
       samples[i][r] = f32x4{};
-      if (i >= COLUMNS && r >= COLUMNS) continue;
+      if (i >= CELL / 2 && r >= CELL / 2) continue;
       const Quad quad = gather_quad(spec.conversion.source, members, textures, centre[0][i], centre[1][r]);
       f32x4 columns[2] = {};
       UNROLL for (int n = 0; n < 4; n++)
@@ -116,10 +120,9 @@ struct GatherSampler : LayerSampler {
       const ChannelSet &set = spec.set[g][k];
       const u32 window = spec.precomputed ? set.taps[0] : axis(set.index * 2).window;
       Samples samples;
-      if (g == CHROMA_GRID) one_by_one<CELL / 2>(set, members, textures, samples);
+      if (g == CHROMA_GRID) one_by_one(set, members, textures, samples);
       else if (k && window == 3) by_window<3>(set, members, textures, samples);
-      else if (window) by_window<4>(set, members, textures, samples);
-      else one_by_one<CELL>(set, members, textures, samples);
+      else by_window<4>(set, members, textures, samples);
       fill(cell, g, members, samples);
     }
   }

@@ -31,8 +31,9 @@ struct Spec {
   u32 misaligned; // nor are its units at their natural alignment
   u32 in_place;   // the layers go over what the output holds. 2 if its units are misaligned
   u32 base_layers; // each layer has only its own rectangle, which lies on whole cells across and whole chroma rows
-  u32 precomputed; // the weights have been computed ahead, in `weights`; or, for a gather, the windows are in `taps`
+  u32 precomputed; // the weights have been computed ahead, in `weights`; or, for a gather, `taps` and `windows` describe its windows
   u32 repeats;    // a tile has more cells than a block has threads
+  u32 blocks;     // for a gather: see SPECIALISED_BLOCKS
 };
 
 struct Params {

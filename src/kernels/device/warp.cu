@@ -21,6 +21,7 @@ struct Spec {
   u32 gathers;       // the source's addresses are its channels' textures
   u32 weighs;        // the output has alpha, so colours are weighted by the source's and by the border's
   float opacity;     // of a step of the source's alpha; 0 if that is absent or unused
+  u32 blocks;        // see SPECIALISED_BLOCKS
 };
 
 struct Params {
@@ -112,7 +113,7 @@ struct Tile {
   }
 
   // Bilinear, for a smooth and narrow tile: the cell whose first pixel is at `x` in its patch, and at `y` in the tile.
-  // Returns its least alpha.
+  // Returns its least alpha, leaving out those that no error of position could make more than 0.
   template <bool CLIPPED> DEVICE_METHOD float fill_quickly(int patch, int x, int y, Strip &cell) const {
     float least = 1;
     UNROLL for (int g = 0; g < GRIDS; g++) UNROLL for (int r = 0; r < ROWS; r++) {
@@ -136,7 +137,8 @@ struct Tile {
         add_quad(g, read_quad<CLIPPED>(g, whole[0], whole[1], centre), {fused(part[0], -0x1p126f, 0x1p126f), part[0] * 0x1p126f},
                  {1 - part[1], part[1]}, sum);
         sum = over_border<CLIPPED>(sum, share);
-        least = minimum(least, sum[ALPHA]);
+        const bool between = maximum(magnitude(part[0] - 0.5f), magnitude(part[1] - 0.5f)) < 0.499f;
+        least = sum[ALPHA] == 0 && share == 1 && between ? least : minimum(least, sum[ALPHA]);
         UNROLL for (int c = 0; c < CHANNELS; c++) cell.value[g][r][c][i] = sum[c];
       }
     }
@@ -159,6 +161,11 @@ struct Tile {
     return {clamped(first, low, high), {beyond ? weight[0] + weight[1] : weight[0], beyond ? 0 : weight[1]}};
   }
 
+  DEVICE_METHOD void add_pairs(int grid, const Pair &across, const Pair &down, f32x4 &sum) const {
+    add_quad(grid, read_quad<true>(grid, across.first, down.first, {across.first + 1.0f, down.first + 1.0f}),
+             {across.weight[0] * 0x1p126f, across.weight[1] * 0x1p126f}, down.weight, sum);
+  }
+
   // By any method and of any width.
   DEVICE_METHOD f32x4 filter(int grid, const Point &position, const float (&width)[2]) const {
     float at[2], from[2], to[2], sharpness[2];
@@ -172,6 +179,13 @@ struct Tile {
       from[a] = floor_of(at[a] - reach) - (WHOLE - 1), to[a] = at[a] + reach;
     }
     f32x4 sum = {};
+    if (narrow) {
+      UNROLL for (int n = 0; n < 4; n++) {
+        if (n && spec.method != CATROM) continue;
+        add_pairs(grid, pair(grid, 0, origin[0], from[0] + n % 2 * 2, at[0], 1), pair(grid, 1, origin[1], from[1] + n / 2 * 2, at[1], 1), sum);
+      }
+      return sum;
+    }
     float total = 0;
     NO_UNROLL for (float y = from[1]; y < to[1]; y += 2) {
       const Pair down = pair(grid, 1, origin[1], y, at[1], sharpness[1]);
@@ -179,8 +193,7 @@ struct Tile {
       float across_total = 0;
       NO_UNROLL for (float x = from[0]; x < to[0]; x += 2) {
         const Pair across = pair(grid, 0, origin[0], x, at[0], sharpness[0]);
-        add_quad(grid, read_quad<true>(grid, across.first, down.first, {across.first + 1.0f, down.first + 1.0f}),
-                 {across.weight[0] * 0x1p126f, across.weight[1] * 0x1p126f}, down.weight, rows);
+        add_pairs(grid, across, down, rows);
         across_total += across.weight[0] + across.weight[1];
       }
       sum += rows, total = fused(across_total, down.weight[0] + down.weight[1], total);
@@ -217,9 +230,12 @@ struct Tile {
       if (g && !packing().shift_x) continue;
       NO_UNROLL for (int n = 0; n < ROWS * WIDTH >> shift(g, 0) >> shift(g, 1); n++) {
         const int i = n & ((WIDTH >> shift(g, 0)) - 1), r = n << shift(g, 0) >> 2;
-        float width[2];
-        const Point position = place(exactly, left & -PATCH_WIDTH, top & -PATCH_HEIGHT, left % PATCH_WIDTH + pixel_of(g, 0, i),
-                                     top % PATCH_HEIGHT + pixel_of(g, 1, r), width);
+        const float x = left % PATCH_WIDTH + pixel_of(g, 0, i), y = top % PATCH_HEIGHT + pixel_of(g, 1, r);
+        float width[2] = {1, 1};
+        Point position = {{fit.origin[0], fit.origin[1]}, {}, false};
+        const u32 cubics = cubic_at(g, (top % PATCH_HEIGHT >> shift(g, 1)) + r, left / PATCH_WIDTH % PATCHES);
+        if (exactly || !narrow) position = place(exactly, left & -PATCH_WIDTH, top & -PATCH_HEIGHT, x, y, width);
+        else UNROLL for (int a = 0; a < 2; a++) position.part[a] = evaluate(load_floats(cubics + a * 16), x);
         float share = !position.folded;
         UNROLL for (int a = 0; a < 2; a++) share *= covered(a, position.whole[a], position.part[a], fast_divide(1, width[a]));
         f32x4 sum = over_border<true>(share > 0 ? filter(g, position, width) : f32x4{}, share);
@@ -241,14 +257,14 @@ struct Tile {
       float least = 0;
       if (INSIDE || quick) least = fill_quickly<!INSIDE>(patch, lane * WIDTH % PATCH_WIDTH, y, cell);
       // Dividing by a small alpha would magnify the fit's error.
-      const bool faint = spec.weighs && (!INSIDE || as_bits(spec.opacity)) && least < 0.5f && !(quick && is_outside());
+      const bool faint = spec.weighs && (!INSIDE || as_bits(spec.opacity)) && least * spec.tolerance < minimum(2 * fit.error, spec.tolerance / 2) && !(quick && is_outside());
       if (faint || !(INSIDE || quick)) fill_slowly(faint || !smooth, column * WIDTH, tile_top + y, cell);
       finish_cell<8>(spec.conversion, p.target, cell, column, tile_top + y);
     }
   }
 };
 
-KERNEL void BLOCKS_OF(THREADS, 6) warp(Params p) {
+KERNEL void BLOCKS_OF(THREADS, SPECIALISED_BLOCKS) warp(Params p) {
   const Spec &spec = specialisation<Spec>();
   if (spec.conversion.overlaps) admit_next_launch();
   Tile tile = {spec, p, {}, false, true};
@@ -258,7 +274,7 @@ KERNEL void BLOCKS_OF(THREADS, 6) warp(Params p) {
     tile.narrow = tile.fit.error < 0.01f && tile.fit.steepest < (WIDENS_FROM - 0.02f) * (WIDENS_FROM - 0.02f);
   }
   const bool quick = spec.method == BILINEAR && as_bits(spec.tolerance) && tile.smooth && tile.narrow;
-  if (quick) {
+  if (tile.smooth && tile.narrow) {
     const int row = thread_x() / PATCHES % PATCH_HEIGHT, patch = thread_x() % PATCHES;
     const bool chroma = thread_x() >= PATCHES * PATCH_HEIGHT;
     if (!chroma || (tile.packing().shift_x && row < PATCH_HEIGHT >> tile.packing().shift_y))

@@ -158,6 +158,8 @@ impl PlanCache {
 
         let entry = &mut self.entries[0];
         let missing = entry.specialised.as_ref().and_then(Sequence::uncompiled).filter(|_| entry.runs >= STATIC_RUNS);
+        let missing =
+            missing.or(entry.general.faster.0.as_ref().filter(|_| self.workspace.jobs >= u64::from(STATIC_RUNS)));
         missing.filter(|_| self.compiler.is_idle()).inspect(|module| self.compiler.start(module));
         // Not with the first job, so that a still picture does not wait for them.
         if self.workspace.jobs > 1 {
@@ -176,6 +178,7 @@ impl PlanCache {
                 self.capabilities.overlaps && frames.complete && reads_inputs,
             )
         }?;
+        let specialised = specialised || sequence.faster.1;
         let outcome = Outcome { path: sequence.plan.path, specialised, textures: !sequence.plan.textures.is_empty() };
         if entry.waits && entry.runs == 1 {
             entry.general.modules.iter().for_each(|module| self.compiler.start(module));

@@ -84,6 +84,8 @@ pub struct Sequence {
     pub plan: Plan,
     /// One for each launch.
     pub modules: Vec<Module>,
+    /// A faster one that is not compiled yet, and whether any that is has been taken.
+    pub faster: (Option<Module>, bool),
     pub memory: ScratchBuffer,
     /// The memory holds the plan's table.
     sent: bool,
@@ -91,8 +93,19 @@ pub struct Sequence {
 
 impl Sequence {
     pub fn new(plan: Plan, compiler: &mut Compiler) -> Self {
-        let modules = plan.launches.iter().map(|launch| compiler.module(&launch.kernel)).collect();
-        Sequence { plan, modules, ..Default::default() }
+        let mut faster = (None, false);
+        let module = |launch: &plan::Launch| match launch.faster.as_ref().map(|kernel| compiler.module(kernel)) {
+            Some(module) if module.is_loaded() => {
+                faster.1 = true;
+                module
+            }
+            missing => {
+                faster.0 = missing.or(faster.0.take());
+                compiler.module(&launch.kernel)
+            }
+        };
+        let modules = plan.launches.iter().map(module).collect();
+        Sequence { plan, modules, faster, ..Default::default() }
     }
 
     pub fn uncompiled(&self) -> Option<&Module> {
@@ -111,7 +124,7 @@ impl Sequence {
         frames: &Frames,
         overlaps: bool,
     ) -> Result<()> {
-        let Sequence { plan, modules, memory, sent } = self;
+        let Sequence { plan, modules, memory, sent, .. } = self;
         let grade = |layer| {
             Ok((
                 layer,

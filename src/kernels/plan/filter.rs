@@ -27,7 +27,7 @@ pub const SHARED_LIMIT: u32 = 48 << 10;
 /// Cells in the largest tile, along the source's axes. It has one for each thread.
 pub const LARGEST_TILE: [u32; 2] = [4, 3];
 
-pub type Taps = ArrayVec<[(u32, bool); 2], 4>;
+pub type Taps = ArrayVec<[(u32, u32); 2], 4>;
 
 impl Axis {
     /// For the output's samples in `pixels`. It has no place in shared memory yet.
@@ -68,11 +68,14 @@ impl Axis {
     }
 }
 
-/// For a gather, the side of a square of samples that holds all of a cell's taps, or 0 if that would not pay.
-fn gather_window([across, down]: &[Axis; 2]) -> u32 {
-    // Four samples span three steps. The margin is for the rounding of two thirds.
-    let span = (3 * across.step.unsigned_abs().max(down.step.unsigned_abs())).saturating_sub(2).div_ceil(ONE as u64);
-    if span <= 2 { span.max(1) as u32 + 2 } else { 0 }
+/// The source samples that lie between so many steps of an output, at most. The margin is for the rounding of thirds.
+fn span(axes: &[Axis; 2], steps: u64) -> u32 {
+    (steps * axes[0].step.unsigned_abs().max(axes[1].step.unsigned_abs())).saturating_sub(2).div_ceil(ONE as u64) as u32
+}
+
+/// For a gather, the side of a square of samples that holds all of a cell's taps.
+fn gather_window(axes: &[Axis; 2]) -> u32 {
+    span(axes, 3).max(1) + 2
 }
 
 fn gather_axis(&Axis { origin, step, first, last, low, high, .. }: &Axis, window: u32) -> GatherAxis {
@@ -125,7 +128,9 @@ impl<'a> LayerFilter<'a> {
         let rows = Grid::of(&pass.target, 0, 1, field).covering(pixels(1));
         let planes = view::channels(view, &source.picture, source.field(field));
         let mut planes = Planes { pitch: planes.map(|plane| plane.pitch), offset: planes.map(|plane| plane.address) };
-        let suits = variant.gather.is_some() && layer.scales() && !widens;
+        // Short of an enlargement by 1.5 each sample would need a gather of its own, which is slower than loads.
+        let shares_taps = variant.sets().zip(&axes).all(|((number, _), axes)| number >= 2 || gather_window(axes) <= 4);
+        let suits = variant.gather.is_some() && layer.scales() && !widens && shares_taps;
         let textures = suits.then(|| planner.textures(source, source.field(field))).flatten();
         if let Some(textures) = textures {
             planes.offset = textures.map(|index| index as u64);
@@ -182,13 +187,19 @@ impl<'a> LayerFilter<'a> {
             .all(|stride| self.gathers || stride <= 4 * ONE + ONE / 16 || (stride - 8 * ONE).abs() <= ONE / 16)
     }
 
-    /// Each set's, and whether they are a window that a cell's samples share.
+    /// Each set's, and 1 if they are a window that a cell's samples share. For a gather, which of those each can reach.
     pub fn taps(&self) -> Taps {
         if self.gathers {
-            return self.axes.iter().map(|axes| [(gather_window(axes), true); 2]).collect();
+            let reached = |axes| (0..4).map(|i| ((2 << span(axes, i).min(2)) - 1) << (4 * i)).sum();
+            return self
+                .axes
+                .iter()
+                .map(|axes| {
+                    axes.each_ref().map(|axis| (gather_window(axes), if axis.step < 0 { !0 } else { reached(axes) }))
+                })
+                .collect();
         }
-        let taps =
-            |axis: &Axis, per_cell| axis.window(per_cell).map_or((axis.folded_taps(), false), |window| (window, true));
+        let taps = |axis: &Axis, per_cell| axis.window(per_cell).map_or((axis.folded_taps(), 0), |window| (window, 1));
         self.variant
             .sets()
             .zip(&self.axes)

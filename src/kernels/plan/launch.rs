@@ -71,6 +71,8 @@ impl Addresses<'_> {
 /// Only a planner makes one, of a pass that it has checked. So the kernel touches only that pass's images.
 pub struct Launch {
     pub kernel: Kernel,
+    /// It gives the same bytes, for any geometry with nearly these ratios.
+    pub faster: Option<Kernel>,
     pub config: LaunchConfig,
     /// It fills the plan's own memory, so only the first run needs it.
     pub once: bool,
@@ -83,7 +85,7 @@ impl Launch {
     /// `parameter` is the kernel's.
     pub(super) fn new(kernel: Kernel, config: LaunchConfig, parameter: &impl Pod) -> Launch {
         let parameter = bytemuck::cast_slice(std::slice::from_ref(parameter)).into();
-        Launch { kernel, config, once: false, parameter, relocations: Vec::with_capacity(16) }
+        Launch { kernel, faster: None, config, once: false, parameter, relocations: Vec::with_capacity(16) }
     }
 
     pub(super) fn relocate(mut self, fields: impl IntoIterator<Item = (usize, Relocation)>) -> Launch {

@@ -22,6 +22,6 @@ mod warp;
 pub use deinterlace::can_deinterlace;
 pub use dispatch::plan;
 pub use grade::{grade, have_same_launches};
-pub use launch::{Addresses, Kernel, Path, Plan};
+pub use launch::{Addresses, Kernel, Launch, Path, Plan};
 pub use planner::{Geometry, Planner};
 pub use variant::Variants;

@@ -57,6 +57,10 @@ fn choose_tile(filters: &mut [LayerFilter], size: [u32; 2], may_repeat: bool) ->
         (size[0] >> tile[0]) as usize * (size[1] >> tile[1]) as usize * count
             >= 2 * ENOUGH_BLOCKS * (CELL * CELL) as usize
     };
+    if filters[0].gathers && may_repeat {
+        // A cell for each thread: more would cost registers, and with those the warps that hide a gather's latency.
+        return if size[0] >= 512 { [5, 2] } else { tile };
+    }
     // Long rows are stored soonest, unless much of a row's last tile is wasted.
     let larger = [[6, 3], [5, 4], [5, 3]].map(|tile| (tile, (tile[0] < 6 || size[0] >= 2048) && busy(tile)));
     let flatter = ([5, 2], tile == LARGEST_TILE && count == 1 && size[0] >= 1024);
@@ -74,12 +78,11 @@ fn launch(planner: &mut Planner, filters: &mut [LayerFilter], size: [u32; 2]) {
     let turn = |pair: [u32; 2]| if variant.spec.transposes == 1 { [pair[1], pair[0]] } else { pair };
     let in_rows = filters.iter().all(LayerFilter::suits_rows);
     let few = filters.len() * size[0].max(size[1]) as usize <= MOST_TABULATED;
-    let is_static = planner.geometry == Geometry::Static;
-    let tabulates = is_static && few && !gathers;
+    let tabulates = planner.geometry == Geometry::Static && few && !gathers;
     let tile = choose_tile(filters, turn(size), in_rows && (tabulates || gathers));
     let precomputed = tabulates && filters.iter_mut().all(|filter| filter.fit(tile, 0, true));
     let taps = filters[0].taps();
-    let unrolled = (precomputed || (gathers && is_static))
+    let unrolled = (precomputed || gathers)
         && taps.iter().flatten().all(|&(taps, _)| taps <= MOST_TAPS)
         && filters.iter().all(|each| each.taps() == taps);
     let mut tabulations = precomputed.then(|| Tabulations::new(size, tile));
@@ -122,9 +125,10 @@ fn launch(planner: &mut Planner, filters: &mut [LayerFilter], size: [u32; 2]) {
         overlaps: reductions.is_empty(),
     };
     let mut kernel = filters[0].kernel().clone();
-    if precomputed || unrolled {
-        kernel = variant.precomputed(&kernel, if unrolled { &taps } else { &[] }, 1 << (tile[0] + tile[1]) > THREADS);
-    }
+    let repeats = 1 << (tile[0] + tile[1]) > THREADS;
+    let mut faster =
+        (precomputed || unrolled).then(|| variant.precomputed(&kernel, if unrolled { &taps } else { &[] }, repeats));
+    kernel = faster.take_if(|_| planner.geometry == Geometry::Static).unwrap_or(kernel);
     if let Some(tabulations) = tabulations {
         let (config, own) = tabulations.launch(plan);
         let mut launch = planner.launch(&variant, &kernel, None, config, &own);
@@ -135,7 +139,9 @@ fn launch(planner: &mut Planner, filters: &mut [LayerFilter], size: [u32; 2]) {
     let offsets =
         offset_of!(Params, words) + size_of::<Entry>() + offset_of!(LayerBody, planes) + offset_of!(Planes, offset);
     let textures = (offsets..).step_by(8).zip(textures.into_iter().flatten().map(|at| Relocation::Listed(at as usize)));
-    planner.plan.launches.push(planner.launch(&variant, &kernel, Some(first), config, &params).relocate(textures));
+    let mut launch = planner.launch(&variant, &kernel, Some(first), config, &params).relocate(textures);
+    launch.faster = faster;
+    planner.plan.launches.push(launch);
 }
 
 pub fn plan<'a>(planner: &mut Planner, layers: impl Iterator<Item = &'a Layer> + Clone) {

@@ -38,7 +38,7 @@ fn scaling(from: &str, [width, height]: [u32; 2], to: &str, size: [u32; 2], filt
 }
 
 #[test]
-fn a_bilinear_filter_that_does_not_widen_reads_through_textures() {
+fn a_bilinear_enlargement_reads_through_textures() {
     let enlarging = |from| scaling(from, [1280, 720], "NV12", [1920, 1080], Filter::default());
     for geometry in [Geometry::Any, Geometry::Static] {
         assert_eq!(kernels(&enlarging("NV12"), MAXWELL, geometry), ["gather"]);
@@ -46,6 +46,9 @@ fn a_bilinear_filter_that_does_not_widen_reads_through_textures() {
     assert_eq!(planned(&enlarging("NV12"), MAXWELL, Geometry::Any).textures.len(), 2);
     assert_eq!(kernels(&enlarging("NV12"), Capabilities { gathers: false, ..MAXWELL }, Geometry::Any), ["separable"]);
     assert_eq!(kernels(&enlarging("v210"), MAXWELL, Geometry::Any), ["separable"]);
+    assert!(planned(&enlarging("NV12"), MAXWELL, Geometry::Any).launches[0].faster.is_some());
+    let slightly = scaling("NV12", [1600, 900], "NV12", [1920, 1080], Filter::default());
+    assert_eq!(kernels(&slightly, MAXWELL, Geometry::Any), ["separable"]);
     let shrinking = |size| scaling("NV12", [1920, 1080], "NV12", size, Filter::default());
     assert_eq!(kernels(&shrinking([1280, 720]), MAXWELL, Geometry::Any), ["separable"]);
     assert_eq!(kernels(&shrinking([8, 8]), MAXWELL, Geometry::Any).last(), Some(&"separable"));

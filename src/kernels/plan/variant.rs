@@ -46,7 +46,7 @@ pub struct Variant {
     key: Key,
     pub spec: Spec,
     pub kernel: Kernel,
-    /// For a bilinear filter that does not widen, if the source can have textures.
+    /// For a bilinear enlargement, if the source can have textures.
     pub gather: Option<Kernel>,
     /// For large ratios.
     pub reduce: Kernel,
@@ -93,6 +93,7 @@ impl Variant {
             unitwise: unitwise.into(),
             misaligned: misaligned.into(),
             in_place: u32::from(key.placing == Placing::InPlace) << u32::from(is_misaligned(&target.format, alignment)),
+            blocks: 5,
             ..Default::default()
         };
         let members = colours.members(&picture.format, &target.format).into_iter().flatten();
@@ -111,13 +112,9 @@ impl Variant {
         }
         let stacks = matches!(key.placing, Placing::Stack | Placing::InPlace);
         let gathers = capabilities.gathers && layer.is_some() && picture.format.has_texels() && !unitwise;
-        let gather = (gathers && filter.method == Method::Bilinear && !doubles).then(|| {
-            Kernel::new(
-                if stacks { "compose_gather" } else { "gather" },
-                &Spec { repeats: (!transposes).into(), ..spec },
-            )
-        });
         let kernel = Kernel::new(if stacks { "compose" } else { "separable" }, &spec);
+        let gather = (gathers && filter.method == Method::Bilinear && !doubles)
+            .then(|| Kernel { name: if stacks { "compose_gather" } else { "gather" }, ..kernel.clone() });
         Variant { reduce: Kernel { name: "reduce", ..kernel.clone() }, kernel, gather, key, spec }
     }
 
@@ -127,10 +124,10 @@ impl Variant {
     }
 
     /// The same as one of its kernels, with its weights computed ahead, and its loops unrolled if `taps` has each set's.
-    pub fn precomputed(&self, kernel: &Kernel, taps: &[[(u32, bool); 2]], repeats: bool) -> Kernel {
+    pub fn precomputed(&self, kernel: &Kernel, taps: &[[(u32, u32); 2]], repeats: bool) -> Kernel {
         let mut spec = Spec { precomputed: 1, repeats: repeats.into(), ..self.spec };
         for (set, taps) in spec.set.iter_mut().filter(|set| set.members != 0).zip(taps) {
-            (set.taps, set.windows) = (taps.map(|(taps, _)| taps), taps.map(|(_, shared)| shared.into()));
+            (set.taps, set.windows) = (taps.map(|(taps, _)| taps), taps.map(|(_, shared)| shared));
         }
         Kernel::new(kernel.name, &spec)
     }

@@ -33,7 +33,8 @@ fn lens(map: &Map) -> Lens {
 pub fn plan(planner: &mut Planner, layer: &Layer, source: &Source, map: &Map) {
     let (pass, target, (frame, view)) = (planner.pass, &planner.pass.target, planner.image(source));
     let (picture, format, method) = (&source.picture, &source.picture.format, source.filter.method);
-    let textures = planner.textures(source, None);
+    // One load has all of a pixel of four components, which would take three gathers or four.
+    let textures = (format.channels[0].texel().1 < 4).then(|| planner.textures(source, None)).flatten();
 
     // Deeper samples need more than a float's precision, and the nearest sample needs it at each tie.
     // A change of matrix can make an error four times as large.
@@ -55,6 +56,8 @@ pub fn plan(planner: &mut Planner, layer: &Layer, source: &Source, map: &Map) {
             .map(|axis| if picture.cosited[axis] { 0.0 } else { ((1 << format.shift[axis]) - 1) as f32 / 2.0 }),
         gathers: textures.is_some().into(),
         weighs: weighs.into(),
+        // Only the bilinear filter of a subsampled frame needs as few as 64 registers.
+        blocks: if method == Method::Bilinear && format.is_subsampled() { 8 } else { 6 },
         opacity: if weighs && format.has_alpha() { format.channels[ALPHA].largest().recip() as f32 } else { 0.0 },
     };
     // The kernel makes its own alpha, as a share.

@@ -62,20 +62,23 @@ impl Map {
     /// The first radius, squared, at which the distorted one may stop growing in some direction.
     pub fn fold(model: Model, k: &[f64; 12]) -> f64 {
         let sideways = [6.0 * k[2].hypot(k[3]) + 2.0 * k[8].hypot(k[10]), 4.0 * k[9].hypot(k[11])];
-        let grows = |angle: f64| {
+        // The way out runs from 0 to 1.
+        let (angle, radius) = (|way: f64| way * std::f64::consts::FRAC_PI_2, |way: f64| way / (1.0 - way));
+        let grows = |way: f64| {
             if model == Model::Fisheye {
-                return 1.0 + series(&[3.0 * k[0], 5.0 * k[1], 7.0 * k[2], 9.0 * k[3]], angle * angle) > 0.0;
+                return 1.0 + series(&[3.0 * k[0], 5.0 * k[1], 7.0 * k[2], 9.0 * k[3]], angle(way).powi(2)) > 0.0;
             }
-            let (r, r2) = (angle.tan(), angle.tan().powi(2));
+            let (r, r2) = (radius(way), radius(way).powi(2));
             let (above, below) = (1.0 + series(&[k[0], k[1], k[4]], r2), 1.0 + series(&k[5..8], r2));
             let rise = (1.0 + series(&[3.0 * k[0], 5.0 * k[1], 7.0 * k[4]], r2)) * below
                 - above * series(&[2.0 * k[5], 4.0 * k[6], 6.0 * k[7]], r2);
             below > 0.0 && rise / (below * below) > r * (sideways[0] + sideways[1] * r2)
         };
-        let step = std::f64::consts::FRAC_PI_2 / 256.0;
-        let Some(past) = (1..256).map(|n| f64::from(n) * step).find(|&angle| !grows(angle)) else { return f64::MAX };
-        let nearer = |angle: f64, n| Some(angle + step * 0.5f64.powi(n)).filter(|&next| grows(next)).unwrap_or(angle);
-        (1..32).fold(past - step, nearer).tan().powi(2)
+        const STEP: f64 = 1.0 / 128.0;
+        let Some(past) = (1..128).map(|n| f64::from(n) * STEP).find(|&way| !grows(way)) else { return f64::MAX };
+        let nearer = |way: f64, n| Some(way + STEP / f64::from(1u32 << n)).filter(|&next| grows(next)).unwrap_or(way);
+        let way = (1..32).fold(past - STEP, nearer);
+        if model == Model::Fisheye { angle(way).tan() } else { radius(way) }.powi(2)
     }
 
     /// For a sensor that is turned by these angles about x and then about y.

@@ -84,10 +84,10 @@ fn general_and_unrolled_give_the_same_bytes() {
 fn a_large_enlargement_gives_the_same_bytes() {
     support::init();
     let (mut rng, mut tally) = (support::rng(), Tally::default());
-    for size in [(2050, 1030), (2100, 2050)] {
-        on_both_kernels(&Case::new("YV12", (900, 420), "NV21", size).set("add-borders=false"), &mut rng, &mut tally);
+    for (to, size) in [("NV21", (2050, 1030)), ("NV61", (2100, 2050))] {
+        on_both_kernels(&Case::new("YV12", (900, 420), to, size).set("add-borders=false"), &mut rng, &mut tally);
         on_both_kernels(
-            &Case::new("YV12", (900, 420), "NV21", size).set("add-borders=false method=area"),
+            &Case::new("YV12", (900, 420), to, size).set("add-borders=false method=area"),
             &mut rng,
             &mut tally,
         );
@@ -163,12 +163,18 @@ fn a_thousand_geometries_load_a_handful_of_modules() {
             for (side, length) in [("left", size.0), ("right", size.0), ("top", size.1), ("bottom", size.1)] {
                 convert.set_property(&format!("crop-{side}"), rng.i32(0..length as i32 / 2));
             }
-            footprints
-                .push(sim::census().iter().filter(|(kind, _)| *kind != "event").map(|(_, count)| count).sum::<i64>());
+            footprints.push(
+                sim::census()
+                    .iter()
+                    .filter(|(kind, _)| !["event", "module"].contains(kind))
+                    .map(|(_, count)| count)
+                    .sum::<i64>(),
+            );
         }
         // `direct` for the first frame, and behind it the general kernel, the gather and its check, and the one for large ratios.
         support::wait_for_compiles();
-        assert_eq!(sim::calls("cuModuleLoadData"), 5);
+        // An enlargement adds one for each class of ratios.
+        assert!((5..=9).contains(&sim::calls("cuModuleLoadData")));
         assert!(footprints[500..].iter().max() <= footprints[..500].iter().max(), "{footprints:?}");
         assert!(stat(&convert, "scratch-used") < 1 << 20);
     });

@@ -22,8 +22,8 @@ fn every_format_that_has_texels_is_enlarged_through_textures() {
     let (mut rng, mut tally) = (support::rng(), Tally::default());
     for from in table::formats() {
         let has_texels = !["BGR10A2_LE", "RGB10A2_LE", "Y410", "v210", "GRAY10_LE32"].contains(&from);
-        // A gather for each sample, and windows of four samples and of three.
-        for (to, size) in [("Y444_12LE", (41, 25)), ("BGRA", (57, 37)), ("GBR", (131, 77))] {
+        // Windows of four samples and of three, and a gather for each sample of a chroma grid.
+        for (to, size) in [("I422_12LE", (86, 51)), ("BGRA", (63, 37)), ("GBR", (131, 77))] {
             let case = Case::new(from, (37, 22), to, size)
                 .set(&format!("video-direction={}", table::pick(&mut rng, &["identity", "180"])));
             let gathered = gathers(&case, &mut rng, &mut tally);
@@ -49,6 +49,7 @@ fn a_moving_crop_makes_no_texture_and_none_outlives_its_frame() {
             chain.element("convert").set_property("crop-left", left);
             chain.process_and_read(input.clone());
         }
+        support::wait_for_compiles();
         // One for each plane, and one for the check of gathers.
         assert_eq!((stat(&chain.element("convert"), "texture"), sim::calls("cuTexObjectCreate")), (20, 3));
         drop((chain, input));

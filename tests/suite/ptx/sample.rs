@@ -86,7 +86,8 @@ fn scaled(rng: &mut Rng, from: &str, to: &str) -> Job {
 /// Through textures, where the format has texels.
 fn enlarged(rng: &mut Rng, from: &str, to: &str) -> Job {
     let (old, fields) = ((rng.u32(4..24), rng.u32(4..10)), colour_fields(rng, from));
-    let (input, new) = (noise(rng, video(from, old, &fields), true), (old.0 + rng.u32(1..20), old.1 + rng.u32(1..8)));
+    let (input, new) =
+        (noise(rng, video(from, old, &fields), true), (old.0 * 2 + rng.u32(..20), old.1 * 2 + rng.u32(..8)));
     conversion(rng, input, "add-borders=false", to, new)
 }
 
@@ -108,7 +109,7 @@ fn wall(rng: &mut Rng, to: &str, method: &str) -> Job {
     let (mut sources, mut pads, mut inputs) = (String::new(), String::new(), Vec::new());
     for index in 0..3 {
         let (format, old) = (pick(rng, &["NV12", "I420", "RGBA", "A420", "AYUV64", "YUY2"]), size(rng));
-        let (width, height) = [old, size(rng), (old.0 * 3 / 2, old.1 + 3)][(index + usize::from(background)) % 3];
+        let (width, height) = [old, size(rng), (old.0 * 2 + 1, old.1 * 2)][(index + usize::from(background)) % 3];
         let [x, y] = [30, 10].map(|most| if index == 0 { 0 } else { rng.i32(-4..most) });
         let alpha = if index == 0 || rng.bool() { 1.0 } else { 0.6 };
         sources += &format!("appsrc name=in{index} ! it.sink_{index} ");

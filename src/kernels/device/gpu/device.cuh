@@ -6,6 +6,8 @@
 #define BLOCK_OF(threads) __attribute__((launch_bounds(threads)))
 // With no more registers than let a multiprocessor hold `blocks` of them.
 #define BLOCKS_OF(threads, blocks) __attribute__((launch_bounds(threads, blocks)))
+// For `blocks`: the loader puts the specialisation's last constant in its place.
+#define SPECIALISED_BLOCKS 999
 #define DEVICE static inline __attribute__((device, always_inline))
 #define DEVICE_METHOD inline __attribute__((device, always_inline))
 #define DEVICE_NOINLINE static __attribute__((device, noinline))

@@ -63,7 +63,9 @@ impl Template {
             };
             text.extend(["\n", line]);
         }
-        Ok(text + "\n" + &code)
+        // See `SPECIALISED_BLOCKS`.
+        let blocks = format!(".minnctapersm {}", constants.last().unwrap_or(&1));
+        Ok(text + "\n" + &code.replacen(".minnctapersm 999", &blocks, 1))
     }
 }
 
