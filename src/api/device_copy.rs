@@ -87,6 +87,11 @@ impl DeviceCopy {
         copy().map_err(|error| exported(error.into()))
     }
 
+    /// One row of `size` bytes, which hold anything.
+    pub(super) fn unfilled(context: &Arc<Context>, size: usize) -> cuda::Result<Self> {
+        Self::allocate(context, &[Plane { address: 0, stride: size, row_bytes: size, rows: 1 }], None, 1)
+    }
+
     pub fn planes(&self) -> &[Plane] {
         &self.planes
     }
@@ -118,6 +123,25 @@ impl DeviceCopy {
             unsafe { stream.copy(from(source), to(target), source.row_bytes, source.rows) }
         })
     }
+}
+
+/// Copies planes to the host on the default stream, and waits until they are there.
+///
+/// # Safety
+/// The default stream may read `sources`, and `targets` are writable host memory of the same sizes.
+pub unsafe fn download(device: u32, sources: &[Plane], targets: &[Plane]) -> Result<(), glib::Error> {
+    let copy = || {
+        let context = Context::primary(device)?;
+        let stream = Stream::legacy(&context);
+        let queued = sources.iter().zip(targets).try_for_each(|(source, target)| {
+            let from = Rows { place: Place::Device(&context), address: source.address, pitch: source.stride };
+            let to = Rows { place: Place::Host, address: target.address, pitch: target.stride };
+            // SAFETY: the caller's promise, and the copy ends before this returns.
+            unsafe { stream.copy(from, to, source.row_bytes, source.rows) }
+        });
+        stream.mark()?.sync().and(queued)
+    };
+    copy().map_err(|error| exported(error.into()))
 }
 
 impl Drop for DeviceCopy {

@@ -14,7 +14,7 @@ use crate::cuda::{self, Fence, Stream};
 use crate::interop::nvcodec;
 use crate::memory::allocator::Allocation;
 use crate::memory::{self, Error, MAP_CUDA, Residence, Result};
-use crate::video::media::layout::{Layout, Planes, Shape};
+use crate::video::media::layout::{self, Layout, Planes, Shape};
 use crate::video::media::tensor::{self, Tensor};
 use crate::video::{Refusal, refuse};
 
@@ -56,6 +56,28 @@ fn locate(buffer: &gst::BufferRef, caps: &gst::CapsRef) -> Result<Layout> {
         return Ok(Tensor::from_caps(caps)?.locate(buffer)?);
     }
     Ok(Shape::from_caps(caps)?.locate(buffer)?.layout)
+}
+
+/// The planes of a buffer that is mapped at `bytes`, with host addresses.
+pub fn planes_in(
+    bytes: &[u8],
+    buffer: &gst::BufferRef,
+    caps: &gst::CapsRef,
+) -> std::result::Result<Vec<Plane>, glib::Error> {
+    let planes = || {
+        let layout = locate(buffer, caps)?;
+        if layout.planes.iter().any(|plane| plane.stride < 0) {
+            refuse!("the frame is stored bottom-up: put videoconvert before this point");
+        }
+        let plane = |plane: &layout::Plane| Plane {
+            address: bytes.as_ptr() as u64 + plane.offset as u64,
+            stride: plane.stride as usize,
+            row_bytes: plane.row_bytes,
+            rows: plane.rows,
+        };
+        Ok(layout.planes.iter().map(plane).collect())
+    };
+    planes().map_err(exported)
 }
 
 /// Where the buffer's memory is, if it is CUDA memory at all.

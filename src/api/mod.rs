@@ -7,6 +7,7 @@
 mod batch;
 mod c;
 mod context;
+mod converter;
 mod copies;
 mod device_copy;
 pub mod external;
@@ -20,9 +21,13 @@ use gst::glib;
 pub use batch::{Rect, Region, Slot, regions, slots};
 pub use context::Context;
 #[doc(hidden)]
+pub use converter::{Batch, Converter, Framing};
+#[doc(hidden)]
 pub use copies::library_in_use;
 #[doc(hidden)]
-pub use device_copy::DeviceCopy;
+pub use device_copy::{DeviceCopy, download};
+#[doc(hidden)]
+pub use frame::planes_in;
 pub use frame::{Frame, Plane};
 
 use crate::memory::{self, Error};

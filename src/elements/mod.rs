@@ -18,6 +18,7 @@ mod warp;
 
 use gst::glib;
 use gst::prelude::*;
+pub use tensor::Tensor;
 
 pub fn register(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
     crate::negotiation::metas::register();

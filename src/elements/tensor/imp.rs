@@ -28,7 +28,7 @@ use crate::video::media::tensor;
 #[derive(Default)]
 pub struct Tensor {
     device: DeviceBinding,
-    settings: Mutex<Settings>,
+    pub(super) settings: Mutex<Settings>,
     controls: Mutex<Controls>,
     latency: Arc<Mutex<Latency>>,
     pads_changed: AtomicBool,

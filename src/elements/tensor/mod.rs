@@ -19,3 +19,10 @@ mod timing;
 gst::glib::wrapper! {
     pub struct Tensor(ObjectSubclass<imp::Tensor>) @extends gst_base::Aggregator, gst::Element, gst::Object;
 }
+
+impl Tensor {
+    /// For `api::Batch`, which makes batches with no pipeline.
+    pub fn settings(&self) -> settings::Settings {
+        gst::subclass::prelude::ObjectSubclassIsExt::imp(self).settings.lock().clone()
+    }
+}
