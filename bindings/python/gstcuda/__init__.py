@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MPL-2.0
 """GStreamer frames in CUDA memory as DLPack tensors, with no copy.
 
+>>> frame = torch.from_dlpack(gstcuda.open("clip.mp4")[100])
 >>> for batch in gstcuda.Pipeline("videotestsrc num-buffers=9 ! cudaupload ! cudatensor"):
 ...     model(torch.from_dlpack(batch))
 """
@@ -9,11 +10,32 @@ from . import _runtime  # noqa: F401 (it loads GStreamer, so it comes first)
 
 # isort: split
 from . import _native
+from ._clips import Clip, ClipBatch, Clips, clips
 from ._frame import Frame, Plane, Rect, Region, Slot
 from ._native import Error
-from ._pipeline import Pipeline, Source
+from ._pipeline import Event, Pipeline, Source
+from ._video import Video, open
+from ._writer import Writer
 
-__all__ = ["Error", "Frame", "Pipeline", "Plane", "Rect", "Region", "Slot", "Source", "register"]
+__all__ = [
+    "Clip",
+    "ClipBatch",
+    "Clips",
+    "Error",
+    "Event",
+    "Frame",
+    "Pipeline",
+    "Plane",
+    "Rect",
+    "Region",
+    "Slot",
+    "Source",
+    "Video",
+    "Writer",
+    "clips",
+    "open",
+    "register",
+]
 
 
 def register() -> None:

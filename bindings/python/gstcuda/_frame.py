@@ -5,10 +5,10 @@ from __future__ import annotations
 
 import sys
 from dataclasses import dataclass, field
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
-from . import _native
-from ._dlpack import CUDA, DEFAULT_STREAM
+from . import _arrays, _native, _png
+from ._dlpack import CPU, DEFAULT_STREAM
 
 _NO_ORDERING = -1
 
@@ -79,11 +79,11 @@ class _Exporter:
 
     @property
     def dtype(self) -> str:
-        """`uint8`, `uint16`, `float16` or `float32`."""
+        """`uint8`, `uint16`, `float16`, `bfloat16` or `float32`."""
         return self._view().dtype
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return CUDA, self._view().device
+        return self._view().device
 
     def __dlpack__(
         self,
@@ -93,15 +93,25 @@ class _Exporter:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        view = self._view()
-        if dl_device is not None and tuple(dl_device) != (CUDA, view.device):
-            raise BufferError(f"the frame is on CUDA device {view.device}, not on the DLPack device {dl_device}")
-        if copy:
+        view, versioned = self._view(), max_version is not None and max_version[0] >= 1
+        if dl_device is not None and tuple(dl_device) != view.device:
+            if tuple(dl_device) != CPU or copy is False:
+                place = "the CPU" if view.device == CPU else f"CUDA device {view.device[1]}"
+                raise BufferError(f"the frame is on {place}, not on the DLPack device {dl_device}")
+            view, copy = view.downloaded(), True
+        elif copy:
             view = view.dense()
-        if stream == _NO_ORDERING:
-            return view.export(None, None)
+        if stream == _NO_ORDERING or view.device == CPU:
+            return view.export(None, None, versioned, bool(copy))
         stream = stream or DEFAULT_STREAM
-        return view.export(stream, _stream_owner() if stream > DEFAULT_STREAM else None)
+        return view.export(stream, _stream_owner() if stream > DEFAULT_STREAM else None, versioned, bool(copy))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        view = self._view()
+        if copy is False and (view.device != CPU or view.dtype == "bfloat16"):
+            raise ValueError("NumPy cannot take this frame without a copy")
+        array = _arrays.of_view(view if copy is False else view.downloaded())
+        return array if dtype is None else array.astype(dtype, copy=False)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a frame cannot leave its process: send a copy, such as torch.from_dlpack(frame).clone()")
@@ -118,7 +128,7 @@ class Plane(_Exporter):
 
 
 class Frame(_Exporter):
-    """A video frame or a batch in CUDA memory, for `from_dlpack`. It may outlive its pipeline."""
+    """A video frame or a batch, for `from_dlpack` or `numpy.asarray`. It may outlive its pipeline."""
 
     def __init__(self, sample: object) -> None:
         """Take the frame in a PyGObject `Gst.Sample`."""
@@ -149,8 +159,26 @@ class Frame(_Exporter):
 
     @property
     def format(self) -> str | None:
-        """The pixel format, or None for a batch."""
+        """The pixel format, or None for a batch of `cudatensor`."""
         return self._sample.format
+
+    def _size(self) -> tuple[int, int]:
+        if size := self._sample.size:
+            return size
+        # A tensor's caps do not say where its channels are, but its slots have their size.
+        *_, first, second, third = self.shape
+        pictures = [slot.picture for slot in self.slots if slot.picture] if {first, third} <= {1, 3} else []
+        fits_nchw = first in (1, 3) and all(p.x + p.width <= third and p.y + p.height <= second for p in pictures)
+        return (third, second) if fits_nchw else (second, first)
+
+    @property
+    def width(self) -> int:
+        """That of the picture, or of each slot of a batch."""
+        return self._size()[0]
+
+    @property
+    def height(self) -> int:
+        return self._size()[1]
 
     @property
     def pts(self) -> int | None:
@@ -167,9 +195,37 @@ class Frame(_Exporter):
         """The frame's regions of interest, and then its GstAnalytics detections."""
         return tuple(map(Region._make, self._sample.regions))
 
+    @property
+    def boxes(self) -> Any:
+        """The `regions` as a NumPy array of float32, with x1, y1, x2 and y2 in each row."""
+        return _arrays.box_field(self._sample, "box")
+
+    @property
+    def labels(self) -> Any:
+        """The label of each of the `boxes`, or an empty string."""
+        return _arrays.numpy().array(self._sample.boxes[1], str)
+
+    @property
+    def scores(self) -> Any:
+        """The confidence of each of the `boxes`, or NaN."""
+        return _arrays.box_field(self._sample, "score")
+
+    @property
+    def tracks(self) -> Any:
+        """The track of each of the `boxes`, or -1."""
+        return _arrays.box_field(self._sample, "track")
+
+    @property
+    def geometry(self) -> Any:
+        """The `slots` as a NumPy array of records."""
+        return _arrays.geometry(self._sample)
+
     def dense(self) -> Frame:
         """A copy with no row padding, which holds none of the pipeline's memory."""
         return Frame(self._sample.dense())
+
+    def _repr_png_(self) -> bytes | None:
+        return _png.encode(self._sample, *self._size()) if self.caps.startswith("video/") else None
 
     def __repr__(self) -> str:
         return f"<gstcuda.Frame pts={self.pts} {self.caps}>"

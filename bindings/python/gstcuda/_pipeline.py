@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from . import _dlpack, _native
+from . import _arrays, _dlpack, _layout, _native
 from ._frame import Frame, Region
 
 _native.Error.source = None
@@ -29,6 +29,15 @@ class Source(NamedTuple):
 
     name: str
     pad: str
+
+
+class Event(NamedTuple):
+    """What happened to a source: it was `lost`, has `stalled`, has `ended` or is `back`. `time` is as `time.time()`."""
+
+    kind: str
+    source: str
+    message: str
+    time: float
 
 
 def _text(value: object) -> str:
@@ -64,11 +73,12 @@ class Pipeline:
 
     Each output that is left unlinked gets an `appsink`. Any thread may call any method. A method that
     waits raises `Error` for an error on the bus, and `TimeoutError` after `timeout` seconds.
-    If one source of a batch or wall fails, `pull` or `wait` raises that once, and the others go on.
+    If one source of a batch or wall fails, the others go on. With `drop`, live frames that are not pulled in time give
+    way to newer ones.
     """
 
-    def __init__(self, description: str, *, device: int = 0) -> None:
-        self._pipeline = _native.Pipeline(description, device)
+    def __init__(self, description: str, *, device: int = 0, drop: bool = True) -> None:
+        self._pipeline = _native.Pipeline(description, device, drop)
         _running.add(self)
 
     def pull(self, *, sink: str | None = None, timeout: float | None = None) -> Frame | bytes | None:
@@ -88,20 +98,34 @@ class Pipeline:
         source: str | None = None,
         pts: int | None = None,
         regions: Iterable[Region] | None = None,
+        boxes: Any = None,
+        labels: Any = None,
+        scores: Any = None,
+        tracks: Any = None,
         timeout: float | None = None,
     ) -> None:
         """Hand `appsrc` a pulled frame, or a DLPack tensor, or one for each plane. `source` names one of several.
 
         What is on the GPU is not copied, so it must not be changed afterwards. It may be dropped at once.
-        Floats run from 0 to 1. `regions` replace those of a pulled frame.
+        Floats run from 0 to 1. `regions` replace those of a pulled frame, and so do `boxes`, an array with x1, y1,
+        x2 and y2 in each row, with the arrays `labels`, `scores` and `tracks`.
         """
-        boxes, device = None if regions is None else list(map(_plain, regions)), self._pipeline.device
+        marked: list[_native._Region] | None = None if regions is None else list(map(_plain, regions))
+        if boxes is not None:
+            marked = [*(marked or []), *_arrays.regions(boxes, labels, scores, tracks)]
+        elif any(values is not None for values in (labels, scores, tracks)):
+            raise ValueError("labels, scores and tracks need boxes")
+        device = self._pipeline.device
         if len(planes) == 1 and isinstance(planes[0], Frame):
             _dlpack.is_on_host(planes[0].planes[0], device)
-            self._pipeline.push(planes[0]._sample, source, pts, boxes, timeout)
-        else:
-            tensors = _dlpack.capsules(planes, device, self._pipeline.codes(source))
-            self._pipeline.push(tensors, source, pts, boxes, timeout)
+            self._pipeline.push(planes[0]._sample, source, pts, marked, timeout)
+            return
+        if stated := self._pipeline.stated(source):
+            planes, (pixels, width, height) = _layout.arranged(planes, stated)
+            if None in stated and pixels and width is not None and height is not None:
+                self._pipeline.complete(source, pixels, width, height)
+        tensors = _dlpack.capsules(planes, device, self._pipeline.codes(source))
+        self._pipeline.push(tensors, source, pts, marked, timeout)
 
     def end(self) -> None:
         """Say that nothing more will be pushed."""
@@ -112,7 +136,7 @@ class Pipeline:
         self._pipeline.wait(timeout)
 
     def seek(self, ns: int, *, timeout: float | None = None) -> None:
-        """Make the next pull give the frame that is shown at this time, in nanoseconds as `Frame.pts` is."""
+        """Make the next pull give the frame that is shown at this time, in nanoseconds from the first frame."""
         self._pipeline.seek(int(ns), timeout)
 
     @property
@@ -133,9 +157,23 @@ class Pipeline:
         """Read a property. An enum gives its nick, an array a list and a structure a dictionary."""
         return self._pipeline.get(element, name)
 
-    def add(self, description: str, *, to: str) -> Source:
-        """Start a source, and link its output to a new pad of the batch or wall that is called `to`."""
-        return Source(*self._pipeline.add(description, to))
+    def add(self, description: str, *, to: str, reconnect: bool = True, stall_timeout: float = 5) -> Source:
+        """Start a source, and link its output to a new pad of the batch or wall that is called `to`.
+
+        With `reconnect`, a live source that fails, ends or gives no frame for `stall_timeout` seconds is started again.
+        """
+        if not 0 < stall_timeout <= 1e6:
+            raise ValueError(f"stall_timeout is {stall_timeout}, but it must be over 0 and at most 1000000 seconds")
+        return Source(*self._pipeline.add(description, to, stall_timeout if reconnect else None))
+
+    def events(self) -> list[Event]:
+        """What has happened to the sources of batches and walls since the last call, oldest first. It does not wait."""
+        return list(map(Event._make, self._pipeline.events()))
+
+    @property
+    def dropped(self) -> int:
+        """The live frames and batches that were not pulled in time."""
+        return self._pipeline.dropped
 
     def remove(self, source: Source | str) -> None:
         """Stop a source of a batch or wall, and release its pad. The name of any of its elements will do."""
@@ -163,4 +201,9 @@ class Pipeline:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
+        """Without an exception, it first ends the sources and waits until the files that it writes are finished."""
+        try:
+            if not any(_):
+                self._pipeline.finish()
+        finally:
+            self.close()

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Where frames and tensors enter a pipeline.
 
+use std::sync::OnceLock;
+
 use gst::prelude::*;
 use gst_app::AppSrc;
 use gstrscuda::api::DeviceCopy;
@@ -10,7 +12,7 @@ use pyo3::prelude::*;
 use crate::array::{self, Array};
 use crate::dlpack::Owned;
 use crate::region::{self, Region};
-use crate::sample::Sample;
+use crate::sample::{self, Sample};
 use crate::{Error, invalid, plugin, raised};
 
 const QUEUED_FRAMES: u64 = 16;
@@ -31,7 +33,9 @@ pub struct Prepared {
 pub struct Entry {
     pub element: AppSrc,
     /// The description's, which a pulled frame's own complete.
-    pub caps: Option<gst::Caps>,
+    caps: Option<gst::Caps>,
+    /// The description's, as the first tensor has completed them.
+    completed: OnceLock<gst::Caps>,
     pushed: Mutex<u64>,
 }
 
@@ -42,7 +46,7 @@ fn read_only(buffer: gst::Buffer) -> gst::Buffer {
     shared
 }
 
-/// Keeps caps that only a pulled frame can complete from going downstream. An `appsrc` aborts if its caps are unset.
+/// Keeps caps that only the first frame can complete from going downstream. An `appsrc` aborts if its caps are unset.
 fn withhold(element: &AppSrc, caps: &gst::Caps) {
     let mut partial = caps.clone();
     partial.fixate();
@@ -58,17 +62,18 @@ fn withhold(element: &AppSrc, caps: &gst::Caps) {
 impl Entry {
     pub fn all_in(bin: &gst::Bin) -> Vec<Entry> {
         let entry = |element: AppSrc| {
-            let mut caps = element.caps().filter(|caps| !caps.is_any());
-            if let Some(caps) = &mut caps {
-                caps.make_mut().set_features_simple(Some(gst::CapsFeatures::new(["memory:CUDAMemory"])));
-            }
+            let caps = element.caps().filter(|caps| !caps.is_any()).map(|caps| sample::moved(&caps, true));
             match &caps {
                 Some(caps) if array::forms(caps).is_err() => withhold(&element, caps),
                 Some(caps) => element.set_caps(Some(caps)),
                 None => (),
             }
+            // It would say that it can hold nothing back, which leaves an aggregator with no latency, and so no deadline.
+            if element.property::<i64>("min-latency") < 0 {
+                element.set_property("min-latency", 0i64);
+            }
             element.set_format(gst::Format::Time);
-            Entry { element, caps, pushed: Mutex::new(0) }
+            Entry { element, caps, completed: OnceLock::new(), pushed: Mutex::new(0) }
         };
         bin.iterate_recurse().into_iter().flatten().filter_map(|element| element.downcast().ok()).map(entry).collect()
     }
@@ -93,15 +98,41 @@ impl Entry {
         Some(caps)
     }
 
+    /// What is known of the tensors that it takes.
+    pub fn tensor_caps(&self) -> Option<&gst::Caps> {
+        self.completed.get().or(self.caps.as_ref())
+    }
+
     fn stated_caps(&self) -> PyResult<gst::Caps> {
-        self.caps.clone().ok_or_else(|| invalid(format!("{} needs a caps property", self.element.name())))
+        let missing = || invalid(format!("{} needs a caps property", self.element.name()));
+        let mut caps = self.tensor_caps().cloned().ok_or_else(missing)?;
+        // Many elements take no video without a rate.
+        if caps.iter().all(|fields| fields.has_name("video/x-raw") && !fields.has_field("framerate")) {
+            caps.make_mut().set("framerate", gst::Fraction::new(0, 1));
+        }
+        Ok(caps)
+    }
+
+    /// Fills in what the description's caps leave open. Only the first call counts.
+    pub fn complete(&self, format: &str, width: i32, height: i32) -> PyResult<()> {
+        let found = gst::Caps::builder("video/x-raw").features([sample::CUDA_MEMORY]);
+        let found = found.field("format", format).field("width", width).field("height", height).build();
+        let mut caps = self.caps.as_ref().map_or(found.clone(), |stated| stated.intersect(&found));
+        if caps.is_empty() {
+            return Err(invalid(format!("the tensor is {found}, which the caps of {} rule out", self.element.name())));
+        }
+        caps.fixate();
+        array::forms(&caps)?;
+        self.completed.get_or_init(|| caps);
+        Ok(())
     }
 
     pub fn prepare(&self, input: Input, device: u32, regions: Option<&[Region<f64>]>) -> PyResult<Prepared> {
         let plugin = plugin::get()?;
+        let input = if let Input::Pulled(sample) = input { Input::Pulled(sample.uploaded(device)?) } else { input };
         let (mut buffer, caps) = match input {
             Input::Pulled(sample) => match self.caps_for(&sample) {
-                Some(caps) => (read_only(sample.share()?), caps),
+                Some(caps) => (read_only(sample.share(device)?), caps),
                 // It is then a tensor like any other, which may have the shape of the other format.
                 None => {
                     let caps = self.stated_caps()?;

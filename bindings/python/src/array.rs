@@ -25,6 +25,8 @@ const fn float(bits: u8) -> DataType {
     DataType { code: 2, bits, lanes: 1 }
 }
 
+const BFLOAT16: DataType = DataType { code: 4, bits: 16, lanes: 1 };
+
 impl DataType {
     fn bytes(self) -> i64 {
         i64::from(self.bits / 8)
@@ -80,7 +82,8 @@ fn video_form(info: &VideoInfo, plane: u32) -> Option<Form> {
 
 fn tensor_form(fields: &gst::StructureRef) -> Option<Form> {
     let name = fields.get::<&str>("type").ok()?;
-    let data_type = [float(32), float(16), unsigned(8)].into_iter().find(|known| known.to_string() == name)?;
+    let data_type =
+        [float(32), float(16), BFLOAT16, unsigned(8)].into_iter().find(|known| known.to_string() == name)?;
     let dims = fields.get::<gst::ArrayRef>("dims").ok()?;
     let shape = dims.iter().map(|dim| dim.get::<i32>().ok().map(i64::from)).collect::<Option<_>>()?;
     Some(Form { data_type, shape, pitched: false })

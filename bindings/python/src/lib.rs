@@ -4,17 +4,27 @@
 mod appsink;
 mod appsrc;
 mod array;
+mod bitstream;
+mod camera;
 mod description;
 mod dlpack;
+mod events;
+mod finish;
 mod fork;
 mod pipeline;
 mod plugin;
 mod property;
+mod quicktime;
+mod reader;
 mod region;
 mod running;
 mod sample;
+mod secrets;
 mod slot;
 mod source;
+mod sps;
+mod timeline;
+mod view;
 
 use gst::glib;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
@@ -28,7 +38,7 @@ fn raised(error: glib::Error) -> PyErr {
 }
 
 fn invalid(error: impl ToString) -> PyErr {
-    PyValueError::new_err(error.to_string())
+    PyValueError::new_err(secrets::hidden(&error.to_string()))
 }
 
 #[pyfunction]
@@ -36,8 +46,15 @@ fn register(py: Python) -> PyResult<()> {
     py.detach(|| plugin::get().map(drop))
 }
 
+#[pyfunction]
+fn has_element(py: Python, name: &str) -> PyResult<bool> {
+    py.detach(|| plugin::get().map(|_| gst::ElementFactory::find(name).is_some()))
+}
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Error, pipeline::Pipeline, register, sample::Sample, sample::View};
+    use super::reader::{Batch, Video, abandon_decoders};
+    #[pymodule_export]
+    use super::{Error, has_element, pipeline::Pipeline, register, sample::Sample, view::View};
 }

@@ -2,7 +2,7 @@
 //! A pipeline's methods. Every wait is short and without the GIL, so that signals get their turn.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use gst::glib::translate::from_glib_none;
@@ -14,6 +14,7 @@ use pyo3::types::PyDict;
 
 use crate::appsink::{Output, Sink};
 use crate::appsrc::{Entry, Input};
+use crate::events::Event;
 use crate::fork::{self, ProcessLocal};
 use crate::property::{Property, to_dict, to_python};
 use crate::region::Region;
@@ -23,6 +24,8 @@ use crate::{Error, array, dlpack, invalid};
 
 const POLL: Duration = Duration::from_millis(1);
 
+type Stated = (Option<String>, Option<i32>, Option<i32>);
+
 #[pyclass(frozen, module = "gstcuda._native")]
 pub struct Pipeline {
     running: ProcessLocal<Arc<Running>>,
@@ -30,6 +33,8 @@ pub struct Pipeline {
     device: u32,
     /// The timestamp of the last frame that was pulled, or the target of a later seek.
     position: Mutex<gst::ClockTime>,
+    /// Whether the error that stopped everything has been raised.
+    has_raised: AtomicBool,
 }
 
 /// The element called `name`, or the only one. The first of its names is the one to show.
@@ -67,6 +72,10 @@ impl Pipeline {
         choose(&self.running()?.entries.lock(), "appsrc", name, |entry| [(); 2].map(|()| entry.element.name().into()))
     }
 
+    fn check(&self) -> PyResult<()> {
+        self.running.check().inspect_err(|_| self.has_raised.store(true, Ordering::Relaxed))
+    }
+
     /// Raises the failure of a source, once.
     fn raise_failure(&self, py: Python) -> PyResult<()> {
         let Some(failure) = self.running.failures.lock().pop_front() else { return Ok(()) };
@@ -77,12 +86,12 @@ impl Pipeline {
 
     /// Repeats `attempt`, which sleeps a little when it has no result.
     fn until<T>(&self, py: Python, timeout: Option<f64>, attempt: impl Fn() -> PyResult<Option<T>>) -> PyResult<T> {
-        let (start, running) = (Instant::now(), self.running()?);
+        let (start, _) = (Instant::now(), self.running()?);
         loop {
             if let Some(result) = attempt()? {
                 return Ok(result);
             }
-            running.check()?;
+            self.check()?;
             py.check_signals()?;
             if let Some(seconds) = timeout.filter(|&seconds| start.elapsed().as_secs_f64() >= seconds) {
                 return Err(PyTimeoutError::new_err(format!("the pipeline did not get that far in {seconds} seconds")));
@@ -103,7 +112,7 @@ impl Pipeline {
 
     fn poll(&self, py: Python, timeout: Option<f64>, condition: impl Fn() -> bool + Sync) -> PyResult<()> {
         self.until(py, timeout, || Ok(self.holds(py, &condition)))?;
-        self.running.check()
+        self.check()
     }
 
     /// The next output, `Some(None)` at the end, or `None` after a short sleep.
@@ -116,7 +125,7 @@ impl Pipeline {
                 Ok(Some(Some(Output::new(&sample)?)))
             }
             _ if is_gone() => Ok(Some(None)),
-            Some(_) => self.running.check().map(|()| Some(None)),
+            Some(_) => self.check().map(|()| Some(None)),
             None => Ok(None),
         }
     }
@@ -125,9 +134,9 @@ impl Pipeline {
 #[pymethods]
 impl Pipeline {
     #[new]
-    fn new(py: Python, description: &str, device: u32) -> PyResult<Self> {
-        let running = ProcessLocal::new(py.detach(|| Running::start(description, device))?);
-        Ok(Pipeline { running, device, position: Mutex::default() })
+    fn new(py: Python, description: &str, device: u32, drops: bool) -> PyResult<Self> {
+        let running = ProcessLocal::new(py.detach(|| Running::start(description, device, drops))?);
+        Ok(Pipeline { running, device, position: Mutex::default(), has_raised: false.into() })
     }
 
     fn pull(&self, py: Python, sink: Option<&str>, timeout: Option<f64>) -> PyResult<Option<Output>> {
@@ -144,7 +153,21 @@ impl Pipeline {
 
     /// What floats that are pushed to `source` have to become.
     fn codes(&self, source: Option<&str>) -> PyResult<Option<(String, u32, u32)>> {
-        Ok(self.entry(source)?.caps.as_deref().and_then(array::codes))
+        Ok(self.entry(source)?.tensor_caps().and_then(|caps| array::codes(caps)))
+    }
+
+    /// The format, width and height that the caps of `source` fix. `None` if they are not those of video.
+    fn stated(&self, source: Option<&str>) -> PyResult<Option<Stated>> {
+        let entry = self.entry(source)?;
+        let Some(fields) = entry.tensor_caps().and_then(|caps| caps.structure(0)) else {
+            return Ok(Some(Stated::default()));
+        };
+        let stated = (fields.get("format").ok(), fields.get("width").ok(), fields.get("height").ok());
+        Ok(fields.has_name("video/x-raw").then_some(stated))
+    }
+
+    fn complete(&self, source: Option<&str>, format: &str, width: i32, height: i32) -> PyResult<()> {
+        self.entry(source)?.complete(format, width, height)
     }
 
     /// `frame` is a `Sample`, or else DLPack capsules and whether they are on the host.
@@ -185,13 +208,41 @@ impl Pipeline {
             let ended = self.holds(py, || self.running.ended.load(Ordering::Acquire));
             self.raise_failure(py).map(|()| ended)
         })?;
-        self.running.check()
+        self.check()
+    }
+
+    /// Finishes the files that it writes, unless the script knows that it has failed.
+    fn finish(&self, py: Python) -> PyResult<()> {
+        let Ok(running) = self.running() else { return Ok(()) };
+        if self.has_raised.load(Ordering::Relaxed) || py.detach(|| running.is_closed() || !running.writes_files()) {
+            return Ok(());
+        }
+        let has_ended = || running.ended.load(Ordering::Acquire);
+        // A demuxer that is ended before it has read its header fails.
+        self.poll(py, None, || running.has_started())?;
+        py.detach(|| (!has_ended()).then(|| running.end_all()));
+        self.poll(py, None, has_ended)
+    }
+
+    fn events(&self) -> PyResult<Vec<Event>> {
+        Ok(self.running()?.events.take())
+    }
+
+    #[getter]
+    fn dropped(&self) -> PyResult<u64> {
+        Ok(self.running()?.sinks.lock().iter().map(|sink| sink.dropped()).sum())
     }
 
     fn seek(&self, py: Python, ns: i128, timeout: Option<f64>) -> PyResult<()> {
         let target = time(ns)?;
         self.poll(py, timeout, || self.running.has_started())?;
-        self.detached(py, |running| running.seek(target))?;
+        let (running, mut is_repeat) = (&self.running, false);
+        let has_landed = || running.timelines.has_landed(&running.pipeline);
+        while !is_repeat || has_landed() == Some(false) && !running.is_closed() {
+            self.detached(py, |running| running.seek(target, is_repeat))?;
+            self.poll(py, timeout, || has_landed().is_some())?;
+            is_repeat = true;
+        }
         *self.position.lock() = target;
         Ok(())
     }
@@ -212,7 +263,13 @@ impl Pipeline {
     }
 
     fn set(&self, py: Python, element: &str, name: &str, text: &str) -> PyResult<()> {
-        self.detached(py, |running| Property::find(&running.element(element)?, name)?.set(text))
+        self.detached(py, |running| {
+            let _changing = running.camera_of(running.element(element)?.upcast_ref()).map(|_| running.change());
+            let element = running.element(element)?;
+            Property::find(&element, name)?.set(text)?;
+            running.camera_of(element.upcast_ref()).inspect(|camera| camera.remember(&element, name, text));
+            Ok(())
+        })
     }
 
     fn get<'py>(&self, py: Python<'py>, element: &str, name: &str) -> PyResult<Bound<'py, PyAny>> {
@@ -228,8 +285,8 @@ impl Pipeline {
         to_dict(py, &*stats.ok_or_else(|| invalid(format!("no element with stats is called {element}")))?)
     }
 
-    fn add(&self, py: Python, description: &str, to: &str) -> PyResult<(String, String)> {
-        self.detached(py, |running| running.add(description, to))
+    fn add(&self, py: Python, description: &str, to: &str, stall_timeout: Option<f64>) -> PyResult<(String, String)> {
+        self.detached(py, |running| running.add(description, to, stall_timeout.map(Duration::from_secs_f64)))
     }
 
     fn remove(&self, py: Python, source: &str) -> PyResult<()> {

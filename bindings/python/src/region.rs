@@ -21,6 +21,18 @@ pub fn fields(api::Region { rect, label, confidence, track, .. }: api::Region) -
     (rect.x, rect.y, rect.width, rect.height, label.map(ToString::to_string), confidence, track)
 }
 
+/// The regions as records of `_BOX` in `_arrays.py`, and their labels.
+pub fn records(regions: &[api::Region<'static>]) -> (Vec<u8>, Vec<&'static str>) {
+    let mut bytes = Vec::new();
+    for api::Region { rect, confidence, track, .. } in regions {
+        let [x, y, width, height] = [rect.x, rect.y, rect.width, rect.height].map(|number| number as f32);
+        bytes.extend([x, y, x + width, y + height].into_iter().flat_map(f32::to_ne_bytes));
+        bytes.extend(confidence.unwrap_or(f64::NAN).to_ne_bytes());
+        bytes.extend(track.unwrap_or(u64::MAX).to_ne_bytes());
+    }
+    (bytes, regions.iter().map(|region| region.label.map_or("", |label| label.as_str())).collect())
+}
+
 /// The start and the length of the pixels that a span touches, of `limit`.
 fn covered(start: f64, length: f64, limit: u32) -> Option<(u32, u32)> {
     let [first, end] = [start.floor(), (start + length).ceil()].map(|edge| edge.clamp(0.0, limit.into()) as u32);

@@ -4,6 +4,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use gst::prelude::*;
 use gst_base::Aggregator;
@@ -12,8 +13,11 @@ use pyo3::PyResult;
 
 use crate::appsink::Sink;
 use crate::appsrc::Entry;
+use crate::camera::Camera;
+use crate::events::Events;
 use crate::source::{self, Source};
-use crate::{Error, description, invalid, plugin};
+use crate::timeline::Timelines;
+use crate::{Error, description, invalid, plugin, secrets};
 
 /// The error of one source, which the others survive.
 pub struct Failure {
@@ -26,6 +30,11 @@ pub struct Running {
     pub pipeline: gst::Pipeline,
     pub sinks: Mutex<Vec<Arc<Sink>>>,
     pub entries: Mutex<Vec<Arc<Entry>>>,
+    pub cameras: Mutex<Vec<Arc<Camera>>>,
+    pub events: Arc<Events>,
+    pub timelines: Arc<Timelines>,
+    /// Whether live frames that wait to be pulled give way to newer ones.
+    drops: bool,
     delayed_links: Mutex<Vec<[gst::Element; 2]>>,
     /// The first error that stops everything, since the later ones are its effects.
     error: OnceLock<String>,
@@ -44,14 +53,16 @@ pub struct Running {
 }
 
 impl Running {
-    pub fn start(text: &str, device: u32) -> PyResult<Arc<Self>> {
+    pub fn start(text: &str, device: u32, drops: bool) -> PyResult<Arc<Self>> {
         let (plugin, pipeline) = (plugin::get()?, description::pipeline(text)?);
         pipeline.set_context(&plugin.primary(device)?);
         let delayed_links = description::delayed_links(&pipeline, text).into();
-        let this = Arc::new(Running { pipeline, delayed_links, ..Default::default() });
+        let this = Arc::new(Running { pipeline, delayed_links, drops, ..Default::default() });
+        this.timelines.watch(&this.pipeline);
         this.adopt(this.pipeline.upcast_ref())?;
         for mixer in this.mixers() {
             mixer.sink_pads().iter().for_each(source::answer_latency);
+            mixer.sink_pads().iter().for_each(|pad| this.report_end(pad));
             // With no source there is no first frame to wait for, and a live source gives none until the wait is over.
             for sink in this.pipeline.iterate_recurse().into_iter().flatten().filter(|_| mixer.num_sink_pads() == 0) {
                 sink.downcast_ref::<gst_base::BaseSink>().inspect(|sink| sink.set_property("async", false));
@@ -75,8 +86,8 @@ impl Running {
     }
 
     /// Sets up the `appsrc` elements and the sinks of a new bin.
-    fn adopt(self: &Arc<Self>, bin: &gst::Bin) -> PyResult<()> {
-        let sinks = Sink::all_in(bin)?;
+    pub fn adopt(self: &Arc<Self>, bin: &gst::Bin) -> PyResult<()> {
+        let sinks = Sink::all_in(bin, self.drops)?;
         self.sinks.lock().extend(sinks.into_iter().map(Arc::new));
         self.entries.lock().extend(Entry::all_in(bin).into_iter().map(Arc::new));
         // A sink's end of stream is in order with its flushes, and with nothing that the seeking thread does.
@@ -90,14 +101,38 @@ impl Running {
         Ok(())
     }
 
+    /// Makes an event of the end of the source that feeds an aggregator's pad.
+    fn report_end(self: &Arc<Self>, pad: &gst::Pad) {
+        let weak = Arc::downgrade(self);
+        pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |pad, info| {
+            if info.event().is_some_and(|event| event.type_() == gst::EventType::Eos)
+                && let Some((this, peer)) = weak.upgrade().zip(pad.peer())
+                && let Some(member) = source::outermost(&this.pipeline, peer.upcast_ref())
+                && let Some(source) = Source::of(member.clone(), &[]).filter(|_| !member.is_locked_state())
+            {
+                this.events.add("ended", &source.name, "its stream has ended".into());
+            }
+            gst::PadProbeReturn::Ok
+        });
+    }
+
+    fn forget_liveness(&self) {
+        self.sinks.lock().iter().for_each(|sink| sink.forget_liveness());
+    }
+
+    pub fn camera_of(&self, object: &gst::Object) -> Option<Arc<Camera>> {
+        self.cameras.lock().iter().find(|camera| camera.holds(object)).cloned()
+    }
+
     /// Forgets the elements that have left the pipeline.
-    fn prune(&self) {
+    pub fn prune(&self) {
+        self.forget_liveness();
         self.sinks.lock().retain(|sink| sink.element.has_as_ancestor(&self.pipeline));
         self.entries.lock().retain(|entry| entry.element.has_as_ancestor(&self.pipeline));
         self.delayed_links.lock().retain(|[from, _]| from.has_as_ancestor(&self.pipeline));
     }
 
-    fn mixers(&self) -> Vec<Aggregator> {
+    pub fn mixers(&self) -> Vec<Aggregator> {
         self.pipeline.children().iter().filter_map(source::as_mixer).cloned().collect()
     }
 
@@ -107,7 +142,9 @@ impl Running {
     }
 
     pub fn element(&self, name: &str) -> PyResult<gst::Element> {
-        let found = Some(name).filter(|name| !name.contains('\0')).and_then(|name| self.pipeline.by_name(name));
+        let in_camera = |name| self.cameras.lock().iter().find_map(|camera| camera.element(name));
+        let found = Some(name).filter(|name| !name.contains('\0'));
+        let found = found.and_then(|name| self.pipeline.by_name(name).or_else(|| in_camera(name)));
         found.ok_or_else(|| invalid(format!("no element is called {name}")))
     }
 
@@ -116,10 +153,13 @@ impl Running {
             gst::MessageView::Error(error) => {
                 let origin = message.src().map(|origin| origin.name()).unwrap_or_default();
                 let details = error.debug().map(|details| format!("\n{details}")).unwrap_or_default();
-                self.note_error(message.src(), format!("{origin}: {}{details}", error.error()));
+                self.note_error(message.src(), secrets::hidden(&format!("{origin}: {}{details}", error.error())));
             }
             gst::MessageView::Eos(_) => self.ended.store(true, Ordering::Release),
-            gst::MessageView::Latency(_) => self.pipeline.call_async(|pipeline| drop(pipeline.recalculate_latency())),
+            gst::MessageView::Latency(_) => {
+                self.forget_liveness();
+                self.pipeline.call_async(|pipeline| drop(pipeline.recalculate_latency()));
+            }
             _ => (),
         }
     }
@@ -129,7 +169,10 @@ impl Running {
         let mut failures = self.failures.lock();
         let member = origin.and_then(|origin| source::outermost(&self.pipeline, origin));
         let has_left = origin.is_some_and(|origin| !origin.has_as_ancestor(&self.pipeline));
-        let source = if has_left || member.as_ref().is_some_and(|member| member.is_locked_state()) {
+        let source = if let Some(camera) = origin.and_then(|origin| self.camera_of(origin)) {
+            camera.report("lost", text);
+            None
+        } else if has_left || member.as_ref().is_some_and(|member| member.is_locked_state()) {
             None
         } else {
             let source = member.and_then(|member| Source::of(member, &self.delayed_links.lock()));
@@ -137,6 +180,7 @@ impl Running {
                 return drop(self.error.set(text));
             };
             source.condemn();
+            self.events.add("lost", &source.name, text.clone());
             let text = format!("the source {} has failed: {text}", source.name);
             failures.push_back(Failure { source: source.name.clone(), text });
             self.failed.lock().insert(source.name.clone());
@@ -157,7 +201,7 @@ impl Running {
     }
 
     /// The state that the pipeline was last told to have. While an element starts, its pending one is lower.
-    fn target_state(&self) -> gst::State {
+    pub fn target_state(&self) -> gst::State {
         let element = self.pipeline.upcast_ref::<gst::Element>();
         let _lock = element.object_lock();
         // SAFETY: the element is alive, and its lock guards this public field.
@@ -178,13 +222,13 @@ impl Running {
         self.closed.load(Ordering::Acquire)
     }
 
-    fn change(&self) -> PyResult<parking_lot::MutexGuard<'_, ()>> {
+    pub fn change(&self) -> PyResult<parking_lot::MutexGuard<'_, ()>> {
         let changing = self.changing.lock();
         if self.is_closed() { Err(Error::new_err("the pipeline is closed")) } else { self.check().map(|()| changing) }
     }
 
-    /// Returns the names of the source and of its pad.
-    pub fn add(self: &Arc<Self>, text: &str, to: &str) -> PyResult<(String, String)> {
+    /// Returns the names of the source and of its pad. With `stall_timeout`, a live one is started again as need be.
+    pub fn add(self: &Arc<Self>, text: &str, to: &str, stall_timeout: Option<Duration>) -> PyResult<(String, String)> {
         let (_changing, target) = (self.change()?, self.element(to)?);
         let mixer = source::as_mixer(&target).filter(|_| target.has_as_parent(&self.pipeline));
         let mixer = mixer.ok_or_else(|| invalid(format!("{to} is no batch or wall, so it takes no sources")))?;
@@ -201,14 +245,45 @@ impl Running {
         });
         let pad = joined.inspect_err(|_| self.prune())?;
         self.failed.lock().remove(&name);
-        bin.set_locked_state(false);
-        if bin.set_state(self.target_state()).is_err() {
+        self.report_end(&pad);
+        let is_pushed = self.entries.lock().iter().any(|entry| entry.element.has_as_ancestor(&bin));
+        let camera = stall_timeout.zip(pad.clone().downcast().ok()).filter(|_| !is_pushed);
+        let camera = camera.map(|(timeout, pad)| Camera::new((&name, text), (&bin, pad), timeout, &self.events));
+        let started = self.start_source(&bin, camera);
+        self.forget_liveness();
+        if let Err(cause) = started {
             self.take_out(&name)?;
             let mut failures = self.failures.lock();
             let own = failures.iter().rposition(|failure| failure.source == name).and_then(|own| failures.remove(own));
-            return Err(Error::new_err(own.map_or(format!("the source {name} did not start"), |own| own.text)));
+            let cause = format!(
+                "the source {name} {}",
+                cause.map_or("did not start".into(), |cause| format!("has failed: {cause}"))
+            );
+            return Err(Error::new_err(own.map_or(cause, |own| own.text)));
         }
         Ok((name, pad.name().into()))
+    }
+
+    /// Only starting a source tells whether it is live, and so a camera. It fails with the cause, if that is known here.
+    fn start_source(self: &Arc<Self>, bin: &gst::Bin, camera: Option<Arc<Camera>>) -> Result<(), Option<String>> {
+        self.cameras.lock().extend(camera.clone());
+        bin.set_locked_state(false);
+        let paused = bin.set_state(gst::State::Paused);
+        match camera {
+            Some(camera) if paused == Ok(gst::StateChangeSuccess::NoPreroll) => {
+                camera.supervise(Arc::downgrade(self)).map_err(|error| error.to_string())?;
+                bin.set_state(self.target_state()).err().inspect(|_| camera.report("lost", "it did not start".into()));
+                return Ok(());
+            }
+            Some(camera) => {
+                // An error that is being noted must find it here or nowhere.
+                let _failures = self.failures.lock();
+                self.cameras.lock().retain(|other| !Arc::ptr_eq(other, &camera));
+                camera.take_trouble().map_or(Ok(()), |cause| Err(Some(cause)))?;
+            }
+            None => (),
+        }
+        paused.and_then(|_| bin.set_state(self.target_state())).map(drop).map_err(|_| None)
     }
 
     pub fn remove(&self, name: &str) -> PyResult<()> {
@@ -224,9 +299,10 @@ impl Running {
         };
         let member = source::outermost(&self.pipeline, element.upcast_ref());
         let source = member.and_then(|member| Source::of(member, &self.delayed_links.lock()));
-        source
-            .ok_or_else(|| invalid(format!("{name} is not in a source of a batch or a wall")))?
-            .remove(&self.pipeline);
+        let source = source.ok_or_else(|| invalid(format!("{name} is not in a source of a batch or a wall")))?;
+        let camera = self.camera_of(element.upcast_ref()).inspect(|camera| camera.stop());
+        source.remove(&self.pipeline);
+        self.cameras.lock().retain(|other| camera.as_ref().is_none_or(|camera| !Arc::ptr_eq(other, camera)));
         self.prune();
         self.resume();
         Ok(())
@@ -242,14 +318,17 @@ impl Running {
         self.inputs().iter().filter_map(|pad| pad.query_duration()).chain(self.pipeline.query_duration()).max()
     }
 
-    pub fn seek(&self, pts: gst::ClockTime) -> PyResult<()> {
+    /// See [`Timelines::plan`].
+    pub fn seek(&self, time: gst::ClockTime, is_repeat: bool) -> PyResult<()> {
         let (_changing, sinks) = (self.change()?, self.sinks.lock().clone());
-        let time = sinks.iter().find_map(|sink| sink.stream_time(pts)).unwrap_or(pts);
         // Sources that joined later are in step with the others from here on.
         let offsets: Vec<_> = self.inputs().into_iter().map(|pad| (pad.offset(), pad)).collect();
         offsets.iter().for_each(|(_, pad)| pad.set_offset(0));
         let flags = gst::SeekFlags::FLUSH | gst::SeekFlags::ACCURATE;
-        if Sink::seeking(&sinks, pts, || self.pipeline.seek_simple(flags, time).is_ok()) {
+        let event =
+            gst::event::Seek::new(1.0, flags, gst::SeekType::Set, time, gst::SeekType::Set, gst::ClockTime::NONE);
+        self.timelines.plan(&self.pipeline, event.seqnum(), time, is_repeat);
+        if Sink::seeking(&sinks, time, || self.pipeline.send_event(event)) {
             return Ok(());
         }
         offsets.iter().for_each(|(offset, pad)| pad.set_offset(*offset));
@@ -270,6 +349,7 @@ impl Running {
 
     fn stop(&self) {
         self.closed.store(true, Ordering::Release);
+        self.cameras.lock().iter().for_each(|camera| camera.stop());
         // A source that has just failed is still there, and locked.
         self.pipeline.children().iter().for_each(|element| _ = element.set_locked_state(false));
         let _ = self.pipeline.set_state(gst::State::Null);

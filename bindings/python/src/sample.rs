@@ -1,93 +1,82 @@
 // SPDX-License-Identifier: MPL-2.0
-//! A pulled frame, and the views of it that consumers import.
+//! A pulled frame, in device memory or in host memory.
 
 use std::sync::Arc;
 
 use gst::glib::translate::{IntoGlib, from_glib_none};
 use gst::meta::{MetaTransformCopy, tags};
 use gst::prelude::*;
-use gstrscuda::api::{self, DeviceCopy};
+use gstrscuda::api::{self, DeviceCopy, Plane};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
+use pyo3::types::PyByteArray;
 
 use crate::array::{self, Array};
-use crate::dlpack::{self, DEFAULT_STREAM};
+use crate::dlpack::DEFAULT_STREAM;
 use crate::fork::{self, ProcessLocal};
 use crate::plugin::{self, Frame};
 use crate::region::{self, Region};
+use crate::view::View;
 use crate::{invalid, raised, slot};
+
+pub const CUDA_MEMORY: &str = "memory:CUDAMemory";
+
+pub fn is_on_device(caps: &gst::CapsRef) -> bool {
+    caps.features(0).is_some_and(|features| features.contains(CUDA_MEMORY))
+}
+
+/// The same caps for device memory, or for host memory.
+pub fn moved(caps: &gst::CapsRef, on_device: bool) -> gst::Caps {
+    let mut caps = caps.to_owned();
+    caps.make_mut().set_features_simple(on_device.then(|| gst::CapsFeatures::new([CUDA_MEMORY])));
+    caps
+}
 
 /// A consumer's use of a frame. The memory's next writer waits for what it has queued by its end.
 pub struct Loan {
     sample: Sample,
     stream: usize,
-    _stream_owner: Option<Py<PyAny>>,
 }
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        // SAFETY: the stream outlives the consumer's tensor, as the package documents.
-        // A deleter cannot fail, and the cause shows in the next use of the GPU.
-        let _ = unsafe { self.sample.0.frame.release(self.stream) };
+        if let Memory::Device(frame) = &self.sample.0.memory {
+            // SAFETY: the stream outlives the consumer's tensor, as the package documents.
+            // A deleter cannot fail, and the cause shows in the next use of the GPU.
+            let _ = unsafe { frame.release(self.stream) };
+        }
     }
 }
 
-#[pyclass(frozen, module = "gstcuda._native")]
-pub struct View {
-    sample: Sample,
-    /// `None` for the whole frame.
-    plane: Option<usize>,
-    array: Array,
-}
-
-#[pymethods]
-impl View {
-    #[getter]
-    fn shape(&self) -> Vec<i64> {
-        self.array.shape.clone()
-    }
-
-    #[getter]
-    fn dtype(&self) -> String {
-        self.array.data_type.to_string()
-    }
-
-    #[getter]
-    fn device(&self) -> u32 {
-        self.sample.device()
-    }
-
-    /// The same part of a dense copy of the frame.
-    fn dense(&self, py: Python) -> PyResult<View> {
-        self.sample.dense(py)?.view(self.plane).ok_or_else(|| invalid("the copy is not one array"))
-    }
-
-    /// `stream` is `None` for a consumer that orders its own reads.
-    fn export(&self, py: Python, stream: Option<usize>, stream_owner: Option<Py<PyAny>>) -> PyResult<Py<PyAny>> {
-        fork::check()?;
-        // SAFETY: DLPack's consumer passes a stream of its own.
-        py.detach(|| stream.map_or(Ok(()), |stream| unsafe { self.sample.0.frame.acquire(stream) }))?;
-        // The deleter may run on another thread, so the default stream stands in for a per-thread one.
-        let stream = stream.filter(|&stream| stream > 2).unwrap_or(DEFAULT_STREAM);
-        let loan = Loan { sample: self.sample.clone(), stream, _stream_owner: stream_owner };
-        dlpack::export(py, self.array.clone(), self.sample.device(), ProcessLocal::new(loan))
-    }
+enum Memory {
+    Device(Frame),
+    Host(#[expect(dead_code, reason = "only held")] gst::MappedBuffer<gst::buffer::Readable>),
 }
 
 struct Contents {
-    frame: Frame,
-    planes: Vec<Array>,
+    memory: Memory,
+    planes: Vec<Plane>,
+    arrays: Vec<Array>,
     buffer: gst::Buffer,
     caps: gst::Caps,
 }
 
-/// A buffer in device memory, with its caps. Clones share it.
+/// A buffer with its caps. Clones share it.
 #[derive(Clone)]
 #[pyclass(frozen, module = "gstcuda._native")]
 pub struct Sample(Arc<ProcessLocal<Contents>>);
 
 impl Sample {
     pub fn new(buffer: gst::Buffer, caps: gst::Caps) -> PyResult<Self> {
+        if buffer.meta::<gst_video::VideoCropMeta>().is_some() {
+            return Err(invalid("the frame has a crop that is still to be applied: put cudaconvert before the sink"));
+        }
+        if !is_on_device(&caps) {
+            let map =
+                buffer.clone().into_mapped_buffer_readable().map_err(|_| invalid("the frame cannot be mapped"))?;
+            let planes = api::planes_in(&map, &buffer, &caps).map_err(raised)?;
+            return Self::of(Memory::Host(map), planes, buffer, caps);
+        }
         let frame = plugin::get()?.frame(&buffer, &caps)?;
         if !frame.is_in_primary_context()? {
             return Err(invalid(
@@ -95,12 +84,14 @@ impl Sample {
                  put rscudaupload after the decoder, which then shares that one",
             ));
         }
-        if buffer.meta::<gst_video::VideoCropMeta>().is_some() {
-            return Err(invalid("the frame has a crop that is still to be applied: put cudaconvert before the sink"));
-        }
-        let planes =
-            frame.planes().iter().zip(array::forms(&caps)?).map(|(plane, form)| array::of_plane(plane, form)).collect();
-        Ok(Sample(Arc::new(ProcessLocal::new(Contents { frame, planes, buffer, caps }))))
+        let planes = frame.planes();
+        Self::of(Memory::Device(frame), planes, buffer, caps)
+    }
+
+    fn of(memory: Memory, planes: Vec<Plane>, buffer: gst::Buffer, caps: gst::Caps) -> PyResult<Self> {
+        let arrays =
+            planes.iter().zip(array::forms(&caps)?).map(|(plane, form)| array::of_plane(plane, form)).collect();
+        Ok(Sample(Arc::new(ProcessLocal::new(Contents { memory, planes, arrays, buffer, caps }))))
     }
 
     pub fn from_gst(sample: &gst::Sample) -> PyResult<Self> {
@@ -109,8 +100,12 @@ impl Sample {
         Self::new(buffer, caps)
     }
 
-    pub fn device(&self) -> u32 {
-        self.0.frame.device()
+    /// `None` for host memory.
+    pub fn device(&self) -> Option<u32> {
+        match &self.0.memory {
+            Memory::Device(frame) => Some(frame.device()),
+            Memory::Host(_) => None,
+        }
     }
 
     pub fn gst_caps(&self) -> &gst::Caps {
@@ -118,19 +113,35 @@ impl Sample {
     }
 
     pub fn arrays(&self) -> &[Array] {
-        &self.0.planes
+        &self.0.arrays
     }
 
-    fn view(&self, plane: Option<usize>) -> Option<View> {
+    pub fn view(&self, plane: Option<usize>) -> Option<View> {
         let array = plane.map_or_else(|| array::whole(self.arrays()), |plane| self.arrays().get(plane).cloned())?;
         Some(View { sample: self.clone(), plane, array })
+    }
+
+    /// Makes `stream` wait for the frame.
+    ///
+    /// # Safety
+    /// `stream` is a `CUstream` of the frame's context.
+    pub unsafe fn acquire(&self, stream: usize) -> PyResult<()> {
+        match &self.0.memory {
+            // SAFETY: the caller's promise.
+            Memory::Device(frame) => unsafe { frame.acquire(stream) },
+            Memory::Host(_) => Ok(()),
+        }
+    }
+
+    pub fn loan_to(&self, stream: usize) -> Loan {
+        Loan { sample: self.clone(), stream }
     }
 
     /// Makes the default stream wait for the frame, which then waits for that stream when the result is dropped.
     pub fn lend(&self) -> PyResult<Loan> {
         // SAFETY: every context has the default stream.
-        unsafe { self.0.frame.acquire(DEFAULT_STREAM) }?;
-        Ok(Loan { sample: self.clone(), stream: DEFAULT_STREAM, _stream_owner: None })
+        unsafe { self.acquire(DEFAULT_STREAM) }?;
+        Ok(self.loan_to(DEFAULT_STREAM))
     }
 
     /// Gives a buffer with the same picture this one's times, flags and metas.
@@ -146,11 +157,57 @@ impl Sample {
         Ok(buffer)
     }
 
-    /// Another buffer over the frame, which keeps this one out of its pool. Its readers also wait for the default
-    /// stream, where the script may have drawn on it.
-    pub fn share(&self) -> PyResult<gst::Buffer> {
+    /// Another buffer over a frame on `device`, which keeps this one out of its pool. Its readers also wait for the
+    /// default stream, where the script may have drawn on it.
+    pub fn share(&self, device: u32) -> PyResult<gst::Buffer> {
         // SAFETY: the loan holds the frame.
-        self.label(unsafe { plugin::get()?.wrap(self.device(), &self.0.caps, &self.0.frame.planes(), self.lend()?) }?)
+        self.label(unsafe { plugin::get()?.wrap(device, &self.0.caps, &self.0.planes, self.lend()?) }?)
+    }
+
+    fn copied_to(&self, device: u32, copy: DeviceCopy) -> PyResult<Sample> {
+        let (planes, caps) = (copy.planes().to_vec(), moved(&self.0.caps, true));
+        // SAFETY: the copy owns its planes.
+        let buffer = unsafe { plugin::get()?.wrap(device, &caps, &planes, copy) }?;
+        Sample::new(self.label(buffer)?, caps)
+    }
+
+    /// Itself, or a copy on `device` if it is in host memory.
+    pub fn uploaded(&self, device: u32) -> PyResult<Sample> {
+        match self.device() {
+            Some(_) => Ok(self.clone()),
+            // SAFETY: the planes are mapped.
+            None => self.copied_to(device, unsafe { DeviceCopy::upload(device, &self.0.planes) }.map_err(raised)?),
+        }
+    }
+
+    /// A dense copy in host memory.
+    pub fn downloaded(&self) -> PyResult<Sample> {
+        fork::check()?;
+        let sources = &self.0.planes;
+        let mut bytes = vec![0u8; sources.iter().map(|plane| plane.row_bytes * plane.rows).sum()];
+        let mut next = bytes.as_mut_ptr() as u64;
+        let place = |plane: &Plane| {
+            let address = next;
+            next += (plane.row_bytes * plane.rows) as u64;
+            Plane { address, stride: plane.row_bytes, ..*plane }
+        };
+        let targets: Vec<Plane> = sources.iter().map(place).collect();
+        if let Some(device) = self.device() {
+            let _loan = self.lend()?;
+            // SAFETY: the loan lets the default stream read the frame, and the targets lie in `bytes`.
+            unsafe { api::download(device, sources, &targets) }.map_err(raised)?;
+        } else {
+            for (source, target) in sources.iter().zip(&targets) {
+                for row in 0..source.rows {
+                    let [from, to] = [source, target].map(|plane| plane.address as usize + row * plane.stride);
+                    // SAFETY: the source is mapped, and the target lies in `bytes`.
+                    unsafe { std::ptr::copy_nonoverlapping(from as *const u8, to as *mut u8, source.row_bytes) };
+                }
+            }
+        }
+        let buffer = self.label(gst::Buffer::from_mut_slice(bytes))?;
+        let map = buffer.clone().into_mapped_buffer_readable().map_err(|_| invalid("the copy cannot be mapped"))?;
+        Self::of(Memory::Host(map), targets, buffer, moved(&self.0.caps, false))
     }
 }
 
@@ -180,17 +237,23 @@ impl Sample {
         py.detach(|| Sample::from_gst(&sample))
     }
 
-    fn dense(&self, py: Python) -> PyResult<Sample> {
+    pub fn dense(&self, py: Python) -> PyResult<Sample> {
         py.detach(|| {
-            let (plugin, loan) = (plugin::get()?, self.lend()?);
+            fork::check()?;
+            let Some(device) = self.device() else { return self.downloaded() };
+            let loan = self.lend()?;
             // SAFETY: the loan lets the default stream read the frame.
-            let copy = unsafe { DeviceCopy::dense(self.device(), &self.0.frame.planes()) }.map_err(raised)?;
+            let copy = unsafe { DeviceCopy::dense(device, &self.0.planes) }.map_err(raised)?;
             drop(loan);
-            let planes = copy.planes().to_vec();
-            // SAFETY: the copy owns its planes.
-            let buffer = unsafe { plugin.wrap(self.device(), &self.0.caps, &planes, copy) }?;
-            Sample::new(self.label(buffer)?, self.0.caps.clone())
+            self.copied_to(device, copy)
         })
+    }
+
+    /// The width and the height, if the caps have them.
+    #[getter]
+    fn size(&self) -> Option<(i32, i32)> {
+        let fields = self.0.caps.structure(0)?;
+        fields.get("width").ok().zip(fields.get("height").ok())
     }
 
     #[getter]
@@ -226,5 +289,16 @@ impl Sample {
     #[getter]
     fn slots(&self) -> Vec<slot::Fields<'_>> {
         api::slots(&self.0.buffer).into_iter().map(slot::fields).collect()
+    }
+
+    #[getter]
+    fn boxes<'py>(&self, py: Python<'py>) -> (Bound<'py, PyByteArray>, Vec<&'static str>) {
+        let (records, labels) = region::records(&api::regions(&self.0.buffer));
+        (PyByteArray::new(py, &records), labels)
+    }
+
+    #[getter]
+    fn geometry<'py>(&self, py: Python<'py>) -> Bound<'py, PyByteArray> {
+        PyByteArray::new(py, &slot::records(&api::slots(&self.0.buffer)))
     }
 }

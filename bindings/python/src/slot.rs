@@ -25,6 +25,20 @@ impl Kept {
 pub type Fields<'a> =
     (Option<&'a str>, bool, Option<u64>, Option<u64>, [i32; 4], [i32; 4], String, Option<Region<i32>>, Option<Kept>);
 
+/// The slots as records of `_GEOMETRY` in `_arrays.py`. What a slot lacks is -1.
+pub fn records(slots: &[Slot]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for slot in slots {
+        bytes.extend([slot.pts, slot.running_time].into_iter().flat_map(|time| time.into_glib().to_ne_bytes()));
+        let pad = slot.pad.and_then(|pad| pad.strip_prefix("sink_")?.parse().ok()).unwrap_or(-1);
+        let rects = [slot.picture, slot.source].map(|Rect { x, y, width, height }| [x, y, width, height]);
+        let rest = [slot.direction.into_glib(), pad, slot.region.map_or(-1, |(index, _)| index as i32)];
+        bytes.extend(rects.into_iter().flatten().chain(rest).flat_map(i32::to_ne_bytes));
+        bytes.extend([slot.valid.into(), 0, 0, 0]);
+    }
+    bytes
+}
+
 pub fn fields(slot: Slot<'_>) -> Fields<'_> {
     let [pts, running_time] = [slot.pts, slot.running_time].map(|time| time.map(gst::ClockTime::nseconds));
     let [picture, source] = [slot.picture, slot.source].map(|Rect { x, y, width, height }| [x, y, width, height]);

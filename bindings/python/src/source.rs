@@ -101,6 +101,13 @@ fn empty(pad: &AggregatorPad) {
     }
 }
 
+/// Ends an aggregator that has no input, which would wait for ever.
+pub fn end_if_idle(mixer: &Aggregator) {
+    if mixer.num_sink_pads() == 0 {
+        mixer.request_pad_simple("sink_%u").inspect(|pad| _ = pad.send_event(gst::event::Eos::new()));
+    }
+}
+
 pub struct Source {
     /// That of its first element.
     pub name: String,
@@ -171,10 +178,7 @@ impl Source {
         let _ = pipeline.remove_many(&self.elements);
     }
 
-    /// Ends each aggregator that it has left with no input, which would wait for ever.
     pub fn end_idle_mixers(&self) {
-        for (mixer, _) in self.pads.iter().filter(|(mixer, _)| mixer.num_sink_pads() == 0) {
-            mixer.request_pad_simple("sink_%u").inspect(|pad| _ = pad.send_event(gst::event::Eos::new()));
-        }
+        self.pads.iter().for_each(|(mixer, _)| end_if_idle(mixer));
     }
 }

@@ -15,6 +15,7 @@ new_capsule = ctypes.PYFUNCTYPE(py_object, c_void_p, c_char_p, c_void_p)(("PyCap
 open_capsule = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
 rename_capsule = ctypes.PYFUNCTYPE(c_int, py_object, c_char_p)(("PyCapsule_SetName", ctypes.pythonapi))
 FRESH, USED = b"dltensor", b"used_dltensor"
+VERSIONED, USED_VERSIONED = b"dltensor_versioned", b"used_dltensor_versioned"
 
 
 class Managed(ctypes.Structure):
@@ -31,6 +32,11 @@ class Managed(ctypes.Structure):
         ("manager", c_void_p),
         ("deleter", Deleter),
     )
+
+
+class Versioned(ctypes.Structure):
+    _fields_ = (("version", c_int * 2), ("manager", c_void_p), ("deleter", Deleter), ("flags", c_uint64))
+    _fields_ += Managed._fields_[:-2]
 
 
 def call(name, *arguments):
@@ -60,11 +66,12 @@ class Stream:
 class Imported:
     """Does what `from_dlpack` does."""
 
-    def __init__(self, source, stream, **options):
+    def __init__(self, source, stream, max_version=(1, 0), **options):
         assert source.__dlpack_device__() == (2, 0)
-        capsule = source.__dlpack__(stream=stream.handle.value, max_version=(1, 0), **options)
-        self.managed = managed = Managed.from_address(open_capsule(capsule, FRESH))
-        rename_capsule(capsule, USED)
+        capsule = source.__dlpack__(stream=stream.handle.value, max_version=max_version, **options)
+        kind, fresh, used = (Versioned, VERSIONED, USED_VERSIONED) if max_version else (Managed, FRESH, USED)
+        self.managed = managed = kind.from_address(open_capsule(capsule, fresh))
+        rename_capsule(capsule, used)
         self.stream, self.address = stream, managed.data + managed.byte_offset
         self.shape, self.strides = tuple(managed.shape[: managed.ndim]), tuple(managed.strides[: managed.ndim])
         self.type = managed.code, managed.bits
@@ -115,3 +122,16 @@ class Tensor:
         call("cuEventRecord", event, self.stream.handle)
         call("cuStreamWaitEvent", c_void_p(stream), event, 0)
         return new_capsule(ctypes.addressof(self.managed), FRESH, None)
+
+
+class VersionedTensor(Tensor):
+    """A producer of DLPack 1.0 or later, whose tensor is read-only."""
+
+    version = (1, 3)
+
+    def __dlpack__(self, *, stream, max_version):
+        assert max_version[0] == 1
+        super().__dlpack__(stream=stream)
+        fields = {name: getattr(self.managed, name) for name, _ in Managed._fields_}
+        self.versioned = Versioned(version=self.version, flags=1, **fields)
+        return new_capsule(ctypes.addressof(self.versioned), VERSIONED, None)

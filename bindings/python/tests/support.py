@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MPL-2.0
 """What several of the test files need."""
 
+import ctypes
 import os
 import random
 import subprocess
@@ -9,8 +10,9 @@ import textwrap
 from pathlib import Path
 
 import gstcuda
+import numpy as np
 import pytest
-from driver import Imported
+from driver import Imported, call
 
 ROOT = Path(__file__).parents[3]
 CLIP = ROOT / "tests/data/bigbuckbunny.mp4"
@@ -29,6 +31,28 @@ def noise(size):
 
 def read(exporter, stream):
     return Imported(exporter, stream).queue_copy()()
+
+
+def through(description, *planes, **options):
+    with gstcuda.Pipeline(description) as pipeline:
+        pipeline.push(*planes, **options)
+        return pipeline.pull(timeout=PATIENCE)
+
+
+class Heap(ctypes.Structure):
+    """glibc's `mallinfo2`. The resident size would also count what its arenas keep free."""
+
+    _fields_ = (("before", ctypes.c_size_t * 4), ("mapped", ctypes.c_size_t), ("between", ctypes.c_size_t * 2))
+    _fields_ += (("used", ctypes.c_size_t), ("after", ctypes.c_size_t * 2))
+
+
+def usage():
+    """Bytes on the device and in the heap, threads and descriptors."""
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    call("cuMemGetInfo_v2", ctypes.byref(free), ctypes.byref(total))
+    heap = ctypes.CFUNCTYPE(Heap)(("mallinfo2", ctypes.CDLL(None)))()
+    counts = (len(os.listdir(f"/proc/self/{kind}")) for kind in ("task", "fd"))
+    return np.array([total.value - free.value, heap.used + heap.mapped, *counts])
 
 
 def require(*elements):

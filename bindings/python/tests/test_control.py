@@ -69,8 +69,7 @@ def test_a_seek_is_exact_between_key_frames_and_where_timestamps_start_late(stre
     require("nvh264dec", "avdec_h264")
     with gstcuda.Pipeline(f'filesrc location="{REORDERED}" ! decodebin ! cudaupload {tail}') as pipeline:
         shown = assert_seeks_exactly(pipeline, stream, 6)
-    # A batch has its running time.
-    assert (len(shown), shown[0][0]) == (30, 0 if tail else 80_000_000)
+    assert (len(shown), shown[0][0]) == (30, 0)
 
 
 def test_a_batch_seeks_at_once_and_is_as_long_as_its_longest_clip(tmp_path):

@@ -9,19 +9,13 @@ import numpy as np
 import pytest
 from driver import Imported, Stream, Tensor, cuda, dense
 from gstcuda import Region
-from support import CLIP, PATIENCE, noise, read, require, run, source
+from support import CLIP, PATIENCE, noise, read, require, run, source, through
 
 DEVICE = "video/x-raw(memory:CUDAMemory)"
 
 
 def pattern(pixels, frames=1, size="width=6,height=4"):
     return f"videotestsrc num-buffers={frames} pattern=snow ! video/x-raw,format={pixels},{size} ! cudaupload"
-
-
-def through(description, *planes, **options):
-    with gstcuda.Pipeline(description) as pipeline:
-        pipeline.push(*planes, **options)
-        return pipeline.pull(timeout=PATIENCE)
 
 
 def contents(frame, stream):

@@ -5,7 +5,7 @@ import struct
 
 import gstcuda
 import pytest
-from driver import TYPES, Imported, Stream, Tensor
+from driver import TYPES, Imported, Stream, Tensor, VersionedTensor
 from support import noise, read, source
 
 
@@ -98,11 +98,38 @@ def test_a_frame_is_not_overwritten_under_queued_work(stream):
         assert result() == noise(72)
 
 
-def test_a_capsule_that_nobody_takes_frees_its_frame(stream):
+def test_each_consumer_gets_the_capsule_that_it_knows(stream):
+    (frame,) = gstcuda.Pipeline("videotestsrc num-buffers=1 ! video/x-raw,format=RGB,width=6,height=4 ! cudaupload")
+    old, new, copy = Imported(frame, stream, None), Imported(frame, stream, (2, 0)), Imported(frame, stream, copy=True)
+    assert (old.address, old.shape, old.strides) == (new.address, new.shape, new.strides)
+    assert (tuple(new.managed.version), new.managed.flags, copy.managed.flags) == ((1, 0), 0, 2)
+    assert '"dltensor"' in repr(frame.__dlpack__(max_version=(0, 8)))
+
+
+@pytest.mark.parametrize("kind", [Tensor, VersionedTensor])
+@pytest.mark.parametrize("device", [(2, 0), (13, 0)], ids=["device", "managed"])
+def test_both_capsules_and_managed_memory_are_taken(stream, kind, device):
+    tensor = kind(stream, noise(24), (4, 6), device=device)
+    with gstcuda.Pipeline(source("GRAY8")) as pipeline:
+        pipeline.push(tensor)
+        frame = pipeline.pull()
+    assert (Imported(frame, stream).address, read(frame, stream)) == (tensor.address, noise(24))
+
+
+def test_a_later_major_version_is_refused_and_given_back(stream):
+    tensor = VersionedTensor(stream, noise(24), (4, 6))
+    tensor.version = (2, 1)
+    with gstcuda.Pipeline(source("GRAY8")) as pipeline, pytest.raises(BufferError, match="DLPack 2.1"):
+        pipeline.push(tensor)
+    assert tensor.deleted == 1
+
+
+@pytest.mark.parametrize("version", [None, (1, 0)])
+def test_a_capsule_that_nobody_takes_frees_its_frame(stream, version):
     tensor = Tensor(stream, bytes(24), (4, 6))
     with gstcuda.Pipeline(source("GRAY8")) as pipeline:
         pipeline.push(tensor)
-        capsule = pipeline.pull().__dlpack__(stream=-1)
+        capsule = pipeline.pull().__dlpack__(stream=-1, max_version=version)
     del pipeline
     assert tensor.deleted == 0
     del capsule
@@ -138,4 +165,4 @@ def test_other_misuse_is_named(stream):
         gstcuda.Frame(object())
     (frame,) = gstcuda.Pipeline("videotestsrc num-buffers=1 ! video/x-raw,format=RGB ! cudaupload")
     with pytest.raises(BufferError, match="on CUDA device 0"):
-        frame.__dlpack__(dl_device=(1, 0))
+        frame.__dlpack__(dl_device=(1, 0), copy=False)

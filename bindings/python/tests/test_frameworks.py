@@ -84,7 +84,7 @@ def assert_pushes(stream, convert):
     codes = np.random.default_rng(1).integers(0, 256, (40, 62, 3), np.uint8)
     floats = convert(np.ascontiguousarray(codes.swapaxes(0, 1) / 255, np.float32)).swapaxes(0, 1)
     with gstcuda.Pipeline(SOURCE) as pipeline:
-        for array in (convert(codes), floats):
+        for array in (convert(codes), floats, convert(codes.transpose(2, 0, 1).copy())):
             pipeline.push(array)
             assert read(pipeline.pull(timeout=PATIENCE), stream) == codes.tobytes()
 
@@ -101,6 +101,13 @@ def test_pinned_and_gpu_tensors_are_pushed(torch, stream):
 
 def test_cupy_arrays_are_pushed(torch, stream):
     assert_pushes(stream, pytest.importorskip("cupy").asarray)
+
+
+def test_cupy_arrays_in_managed_memory_are_pushed(torch, stream):
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.using_allocator(cupy.cuda.malloc_managed):
+        assert cupy.zeros(1).__dlpack_device__()[0] == 13
+        assert_pushes(stream, cupy.asarray)
 
 
 def test_torch_takes_a_dense_copy(torch):
@@ -122,7 +129,17 @@ def test_jax_takes_a_dense_copy_and_gives_floats(torch):
     assert run(script, XLA_PYTHON_CLIENT_PREALLOCATE="false") == "(40, 62, 3) 64 64"
 
 
-def test_the_dataloader_example_gets_every_frame(torch):
+def test_the_training_example_runs(torch):
     require("nvh264dec", "avdec_h264")
-    command = [sys.executable, ROOT / "examples/dataloader.py", CLIP, CLIP, CLIP]
-    assert subprocess.check_output(command, text=True, timeout=120).startswith("396 frames")
+    command = [sys.executable, ROOT / "examples/train.py", CLIP, ROOT / "tests/data/reordered.mp4"]
+    assert "epoch 2: 4 batches" in subprocess.check_output(command, text=True, timeout=120)
+
+
+def test_a_writer_copies_a_tensor_that_is_drawn_on_again(torch, tmp_path):
+    require("jpegenc")
+    canvas = torch.zeros((3, 32, 48), dtype=torch.uint8, device="cuda")
+    with gstcuda.Writer(tmp_path / "greys.avi", 25) as writer:
+        for number in range(20):
+            writer.write(canvas.fill_(10 * number))
+    greys = torch.from_dlpack(gstcuda.open(tmp_path / "greys.avi", format="GRAY8")[:])
+    assert (greys[:, 16, 24].cpu() - 10 * torch.arange(20)).abs().max() <= 1

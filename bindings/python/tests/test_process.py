@@ -22,8 +22,6 @@ def test_failures_become_exceptions():
         gstcuda.Pipeline(ONE_FRAME, device=99)
     with pytest.raises(gstcuda.Error, match="breaks"):
         list(gstcuda.Pipeline("videotestsrc ! identity name=breaks error-after=3 ! cudaupload"))
-    with pytest.raises(ValueError, match="nothing in CUDA device memory"):
-        gstcuda.Pipeline("videotestsrc")
     with pytest.raises(TimeoutError):
         gstcuda.Pipeline(IDLE).pull(timeout=0)
 

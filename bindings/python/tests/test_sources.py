@@ -1,21 +1,23 @@
 # SPDX-License-Identifier: MPL-2.0
 """Sources that join a batch or a wall, leave it, and fail."""
 
-import ctypes
+import functools
 import itertools
-import os
 import socket
 import time
 
 import gstcuda
 import numpy as np
 import pytest
-from driver import call, cuda
-from support import EFFORT, PATIENCE, read, require, source
+from driver import cuda
+from support import EFFORT, PATIENCE, read, require, source, usage
 
 RATE = 100
 CAPS = f"video/x-raw,format=RGB,width=16,height=8,framerate={RATE}/1"
 BATCH = "cudatensor name=batch width=4 height=2 data-type=uint8"
+
+# Several of these see that no frame is lost.
+Pipeline = functools.partial(gstcuda.Pipeline, drop=False)
 
 
 def camera(properties="", live=True, then="identity"):
@@ -48,22 +50,6 @@ class Watched:
             assert {later - earlier for earlier, later in itertools.pairwise(times)} == {10**9 // RATE}
 
 
-class Heap(ctypes.Structure):
-    """glibc's `mallinfo2`. The resident size would also count what its arenas keep free."""
-
-    _fields_ = (("before", ctypes.c_size_t * 4), ("mapped", ctypes.c_size_t), ("between", ctypes.c_size_t * 2))
-    _fields_ += (("used", ctypes.c_size_t), ("after", ctypes.c_size_t * 2))
-
-
-def usage():
-    """Bytes on the device and in the heap, threads and descriptors."""
-    free, total = ctypes.c_size_t(), ctypes.c_size_t()
-    call("cuMemGetInfo_v2", ctypes.byref(free), ctypes.byref(total))
-    heap = ctypes.CFUNCTYPE(Heap)(("mallinfo2", ctypes.CDLL(None)))()
-    counts = (len(os.listdir(f"/proc/self/{kind}")) for kind in ("task", "fd"))
-    return np.array([total.value - free.value, heap.used + heap.mapped, *counts])
-
-
 @pytest.mark.parametrize("live", [True, False])
 def test_a_camera_comes_and_goes_beside_running_ones(stream, live):
     """TEST_EFFORT=20 makes it 500 times. On a GPU the memory is the whole card's, so nothing else may use that."""
@@ -71,7 +57,7 @@ def test_a_camera_comes_and_goes_beside_running_ones(stream, live):
     # Its frames are large enough for a leak of one in each cycle to show.
     visitor = camera(live=live).replace("width=16,height=8", "width=320,height=240")
     description = f"{BATCH} method=nearest-neighbour {camera(live=live)} ! batch. {camera(live=live)} ! batch."
-    with gstcuda.Pipeline(description) as pipeline:
+    with Pipeline(description) as pipeline:
         watched = Watched(pipeline, ["sink_0", "sink_1"])
 
         def visit(times):
@@ -97,7 +83,7 @@ def test_a_camera_comes_and_goes_beside_running_ones(stream, live):
 
 
 def test_a_batch_may_start_with_no_source_and_be_left_with_none(stream):
-    with gstcuda.Pipeline(BATCH) as pipeline:
+    with Pipeline(BATCH) as pipeline:
         for pattern, value in [("white", 255), ("black", 0)]:
             added = pipeline.add(camera(f"name=door pattern={pattern}"), to="batch")
             batch = next(batch for batch in pipeline if batch.slots[0].pad == added.pad and batch.slots[0].valid)
@@ -107,7 +93,7 @@ def test_a_batch_may_start_with_no_source_and_be_left_with_none(stream):
 
 def test_a_source_of_the_description_can_be_removed_while_nothing_is_pulled():
     branches = f"{camera(live=False)} ! batch. {camera(live=False, then='queue name=second')} ! batch."
-    with gstcuda.Pipeline(f"{BATCH} {branches}") as pipeline:
+    with Pipeline(f"{BATCH} {branches}") as pipeline:
         watched = Watched(pipeline, ["sink_0"])
         watched.pull()
         pipeline.remove("second")
@@ -118,7 +104,7 @@ def test_a_source_of_the_description_can_be_removed_while_nothing_is_pulled():
 
 
 def test_an_added_source_may_be_pushed_to(stream):
-    with gstcuda.Pipeline(BATCH) as pipeline:
+    with Pipeline(BATCH) as pipeline:
         added = pipeline.add(f"{source('RGB', 4, 2)} name=feed", to="batch")
         pipeline.push(np.full((2, 4, 3), 9, np.uint8), source=added.name)
         assert set(read(pipeline.pull(timeout=PATIENCE), stream)) == {9}
@@ -134,7 +120,7 @@ def test_a_clip_joins_a_wall_from_its_first_frame(stream, live, element, before)
     tile = f"video/x-raw,format=RGB,width=8,height=8,framerate={RATE}/1 ! {before}"
     wall = f"{element} name=wall background=black latency=200000000 ! cudaupload ! cudaconvert"
     output = "video/x-raw(memory:CUDAMemory),format=RGB"
-    with gstcuda.Pipeline(f"videotestsrc is-live={live} pattern=black ! {tile} ! {wall} ! {output}") as pipeline:
+    with Pipeline(f"videotestsrc is-live={live} pattern=black ! {tile} ! {wall} ! {output}") as pipeline:
         while pipeline.pull(timeout=PATIENCE).pts < 10**9 // 2:
             pass
         # From time 0, its 40 frames would all be in the past.
@@ -146,7 +132,7 @@ def test_a_clip_joins_a_wall_from_its_first_frame(stream, live, element, before)
 
 
 def test_a_source_that_cannot_join_changes_nothing():
-    with gstcuda.Pipeline(f"{BATCH} {camera('name=first')} name=upload ! batch.") as pipeline:
+    with Pipeline(f"{BATCH} {camera('name=first')} name=upload ! batch.") as pipeline:
         for description, to, error, words in [
             (camera(), "upload", ValueError, "upload is no batch or wall"),
             ("nosuchelement", "batch", ValueError, "nosuchelement"),
@@ -165,7 +151,7 @@ def test_a_source_that_cannot_join_changes_nothing():
 
 def test_a_camera_that_is_still_connecting_holds_up_no_other():
     """The decoder has no input, so it has no pad either, and nothing answers the batch's queries."""
-    with gstcuda.Pipeline(f"{BATCH} {camera()} ! batch.") as pipeline:
+    with Pipeline(f"{BATCH} {camera()} ! batch.") as pipeline:
         watched = Watched(pipeline, ["sink_0"])
         watched.pull()
         added = pipeline.add("appsrc is-live=true ! decodebin ! cudaupload", to="batch")
@@ -184,12 +170,12 @@ def test_a_failed_camera_raises_once_and_the_others_go_on(tmp_path, live, joins,
     if fault != "in the stream":
         broken = f"filesrc name=gate location={tmp_path / 'empty'} ! queue ! decodebin ! cudaupload"
     description = f"{BATCH} {camera(live=live)} ! batch. " + (f"{broken} ! batch." if joins == "at the start" else "")
-    with gstcuda.Pipeline(description) as pipeline:
+    with Pipeline(description) as pipeline:
         watched = Watched(pipeline, ["sink_0"])
         with pytest.raises(gstcuda.Error, match="the source gate has failed") as raised:
             if joins == "later":
                 watched.pull()
-                pipeline.add(broken, to="batch")
+                pipeline.add(broken, to="batch", reconnect=False)
             watched.until(lambda _: False)
         assert raised.value.source == "gate"
         for _ in range(20):
@@ -204,7 +190,7 @@ def test_a_network_camera_that_hangs_up_is_known_by_its_name():
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(PATIENCE)
         gate = f"rtspsrc name=gate location=rtsp://127.0.0.1:{server.getsockname()[1]} ! queue ! cudaupload"
-        pipeline = gstcuda.Pipeline(f"{BATCH} {camera()} ! batch. {gate} ! batch.")
+        pipeline = Pipeline(f"{BATCH} {camera()} ! batch. {gate} ! batch.")
         watched = Watched(pipeline, ["sink_0"])
         # It sends nothing, while the other camera plays.
         with server.accept()[0] as connection:
@@ -220,7 +206,7 @@ def test_a_network_camera_that_hangs_up_is_known_by_its_name():
 def test_a_source_leaves_every_batch_that_it_feeds():
     shared = f"{camera('name=shared')} ! tee name=tee tee. ! queue ! batch. tee. ! queue ! other. tee. ! queue name=raw"
     own = f"{camera()} ! batch. {camera()} ! other."
-    with gstcuda.Pipeline(f"{BATCH} {BATCH.replace('batch', 'other')} {own} {shared}") as pipeline:
+    with Pipeline(f"{BATCH} {BATCH.replace('batch', 'other')} {own} {shared}") as pipeline:
         assert pipeline.pull(sink="raw", timeout=PATIENCE).format == "RGB"
         pipeline.remove("shared")
         for sink in ("batch", "other"):
@@ -231,7 +217,7 @@ def test_a_source_leaves_every_batch_that_it_feeds():
 
 def test_a_batch_ends_when_all_its_cameras_have_failed():
     branches = (camera(f"name=camera{n}", False, f"identity error-after={3 * n}") + " ! batch." for n in (1, 2))
-    with gstcuda.Pipeline(f"{BATCH} {' '.join(branches)}") as pipeline:
+    with Pipeline(f"{BATCH} {' '.join(branches)}") as pipeline:
         failed, batch = [], True
         while batch:
             try:
@@ -244,7 +230,7 @@ def test_a_batch_ends_when_all_its_cameras_have_failed():
 
 
 def test_a_failure_after_the_batch_stops_everything():
-    with gstcuda.Pipeline(f"{camera(live=False)} ! {BATCH} ! identity name=breaks error-after=1") as pipeline:
+    with Pipeline(f"{camera(live=False)} ! {BATCH} ! identity name=breaks error-after=1") as pipeline:
         for _ in range(3):
             with pytest.raises(gstcuda.Error, match="^breaks") as raised:
                 pipeline.pull(timeout=PATIENCE)
