@@ -108,8 +108,11 @@ fn wall(rng: &mut Rng, to: &str, method: &str) -> Job {
     let background = rng.u8(..4);
     let (mut sources, mut pads, mut inputs) = (String::new(), String::new(), Vec::new());
     for index in 0..3 {
-        let (format, old) = (pick(rng, &["NV12", "I420", "RGBA", "A420", "AYUV64", "YUY2"]), size(rng));
-        let (width, height) = [old, size(rng), (old.0 * 2 + 1, old.1 * 2)][(index + usize::from(background)) % 3];
+        // The layer that is enlarged has texels.
+        let (fit, formats) =
+            ((index + usize::from(background)) % 3, ["NV12", "I420", "RGBA", "A420", "AYUV64", "YUY2"]);
+        let (format, old) = (pick(rng, if fit == 2 { &formats[..3] } else { &formats }), size(rng));
+        let (width, height) = [old, size(rng), (old.0 * 2 + 1, old.1 * 2)][fit];
         let [x, y] = [30, 10].map(|most| if index == 0 { 0 } else { rng.i32(-4..most) });
         let alpha = if index == 0 || rng.bool() { 1.0 } else { 0.6 };
         sources += &format!("appsrc name=in{index} ! it.sink_{index} ");
