@@ -24,8 +24,9 @@ install_packages() {
   ((${#missing[@]})) || return 0
   ((EUID == 0)) || sudo=(sudo)
   echo "Installing ${missing[*]}" >&2
-  "${sudo[@]}" apt-get update -qq >&2
-  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+  # Two of these scripts may run at once, and apt would fail the second.
+  flock "$root/tools" "${sudo[@]}" apt-get update -qq >&2
+  flock "$root/tools" "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
 # The distributions' own Rust is too old for gstreamer-rs.
