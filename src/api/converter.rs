@@ -8,7 +8,7 @@ use gst::prelude::*;
 use parking_lot::Mutex;
 
 use super::{Context, DeviceCopy, entered};
-use crate::elements::Tensor;
+use crate::elements::TensorBatcher;
 use crate::memory::{Error, Frame, Gpu, ImportedFrame, Surface};
 use crate::negotiation::slots::{self, Content, Templates};
 use crate::runtime::{DeviceBinding, Queue};
@@ -62,7 +62,7 @@ impl Batch {
     /// `properties` has values for those of `cudatensor` that shape a batch, as text and within their ranges.
     pub fn new(context: &Context, slots: usize, properties: &[(String, String)]) -> Result<Self, glib::Error> {
         entered(|| {
-            let element = glib::Object::new::<Tensor>();
+            let element = glib::Object::new::<TensorBatcher>();
             for (name, text) in properties {
                 let spec = element.find_property(name).filter(|_| !text.contains('\0'));
                 match spec.and_then(|spec| glib::Value::deserialize_with_pspec(text, &spec).ok()) {

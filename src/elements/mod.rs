@@ -18,7 +18,7 @@ mod warp;
 
 use gst::glib;
 use gst::prelude::*;
-pub use tensor::Tensor;
+pub use tensor::TensorBatcher;
 
 pub fn register(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
     crate::negotiation::metas::register();
@@ -34,12 +34,12 @@ pub fn register(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
             ("cudaconvertscale", convert::Convert::static_type()),
             ("cudascale", convert::Scale::static_type()),
             ("cudacompositor", compositor::Compositor::static_type()),
-            ("cudadeinterlace", deinterlace::Deinterlace::static_type()),
+            ("cudadeinterlace", deinterlace::Deinterlacer::static_type()),
             ("cudadebayer", debayer::Debayer::static_type()),
             ("cudawarp", warp::Warp::static_type()),
             ("cudakernel", kernel::Kernel::static_type()),
             ("cudaoverlay", overlay::Overlay::static_type()),
-            ("cudatensor", tensor::Tensor::static_type()),
+            ("cudatensor", tensor::TensorBatcher::static_type()),
         ],
     )
 }

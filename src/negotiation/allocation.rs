@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MPL-2.0
 //! The allocation query: what we offer upstream, and what we take from downstream's answer.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use gst::meta::CustomMeta;
 use gst::prelude::*;
 use gst_video::{VideoCropMeta, VideoMeta, VideoOverlayCompositionMeta};
 
@@ -28,28 +29,76 @@ pub fn announce<M: MetaAPI>(query: &mut gst::query::Allocation) {
     }
 }
 
-/// The parameters of a meta that is announced for want of anything better.
-const LAST_RESORT: &str = "application/x-rscuda-last-resort";
+/// A meta API that no buffer has. It qualifies the announcement of crops, which parameters cannot do: a `tee` drops
+/// every meta that has any. What a `tee` keeps is what all its branches announce.
+macro_rules! marker {
+    ($(#[$doc:meta])* $type:ident, $name:literal) => {
+        $(#[$doc])*
+        #[repr(transparent)]
+        struct $type(gst::ffi::GstMeta);
+
+        // SAFETY: there is never a value of the type.
+        unsafe impl Send for $type {}
+        // SAFETY: as above.
+        unsafe impl Sync for $type {}
+        // SAFETY: it wraps a GstMeta, and its API is registered.
+        unsafe impl MetaAPI for $type {
+            type GstType = gst::ffi::GstMeta;
+
+            fn meta_api() -> gst::glib::Type {
+                static API: LazyLock<gst::glib::Type> = LazyLock::new(|| marker_api($name));
+                *API
+            }
+        }
+    };
+}
+
+marker!(
+    /// The crops are announced by elements of this plugin.
+    OwnCrops,
+    "GstRsCudaOwnCropsMeta"
+);
+marker!(
+    /// Those elements can apply any crop, and not only those that a copy can make.
+    AnyCrops,
+    "GstRsCudaAnyCropsMeta"
+);
+
+fn marker_api(name: &str) -> gst::glib::Type {
+    if !CustomMeta::is_registered(name) {
+        CustomMeta::register(name, &[]);
+    }
+    CustomMeta::add(gst::Buffer::new().make_mut(), name).map_or(gst::glib::Type::INVALID, |meta| meta.api())
+}
+
+/// For an element that applies any crop.
+pub fn announce_crops(query: &mut gst::query::Allocation) {
+    announce_crops_as_last_resort(query);
+    announce::<AnyCrops>(query);
+}
 
 /// Takes crops from an element that can do nothing but attach them, as `videocrop` in device memory.
 /// Our own elements crop as if this had not been said.
 pub fn announce_crops_as_last_resort(query: &mut gst::query::Allocation) {
     announce::<VideoMeta>(query);
-    query.add_allocation_meta::<VideoCropMeta>(Some(&gst::Structure::new_empty(LAST_RESORT)));
+    announce::<VideoCropMeta>(query);
+    announce::<OwnCrops>(query);
 }
 
-/// If the query's caps have overlays on the device, takes those from an element that can only attach them, as `textoverlay` in device memory. One ahead of an
-/// uploader goes on blending them itself, since it leaves its shaded background out of what it attaches.
+/// Takes overlays if the query's caps have them on the device, where `textoverlay` can only attach them. One ahead of
+/// an uploader goes on blending them itself, since it leaves its shaded background out of what it attaches.
 pub fn announce_overlays_as_last_resort(query: &mut gst::query::Allocation) {
     if query.get().0.is_some_and(|caps| Memory::of(caps) == Memory::Cuda && caps::has_overlays(caps)) {
-        query.add_allocation_meta::<VideoOverlayCompositionMeta>(Some(&gst::Structure::new_empty(LAST_RESORT)));
+        announce::<VideoOverlayCompositionMeta>(query);
     }
 }
 
 fn takes<M: MetaAPI>(query: &gst::query::Allocation) -> bool {
-    query.allocation_metas().any(|(api, parameters)| {
-        api == M::meta_api() && parameters.is_none_or(|parameters| !parameters.has_name(LAST_RESORT))
-    })
+    query.find_allocation_meta::<M>().is_some()
+}
+
+fn takes_any_crop(query: &gst::query::Allocation) -> bool {
+    takes::<VideoCropMeta>(query) && (takes::<AnyCrops>(query) || !takes::<OwnCrops>(query))
 }
 
 /// What downstream answered.
@@ -59,7 +108,6 @@ pub struct DownstreamAllocation {
     min: u32,
     max: u32,
     pub crops: bool,
-    pub overlays: bool,
 }
 
 impl DownstreamAllocation {
@@ -68,8 +116,7 @@ impl DownstreamAllocation {
         let pool = pool.and_then(|pool| pool.downcast::<Pool>().ok());
         // Another pool's limit is about that pool's memory, not ours.
         let max = if pool.is_some() { max } else { 0 };
-        let (crops, overlays) = (takes::<VideoCropMeta>(query), takes::<VideoOverlayCompositionMeta>(query));
-        DownstreamAllocation { pool, min, max, crops, overlays }
+        DownstreamAllocation { pool, min, max, crops: takes_any_crop(query) }
     }
 
     /// As [`DownstreamAllocation::read`], and leaves no pool for a base class to activate and deactivate.

@@ -48,6 +48,16 @@ impl Memory {
         gst::CapsFeatures::new(named.into_iter().chain(others))
     }
 
+    /// Whether some of `caps` are in this memory, and say so. Those that take any memory name none.
+    pub fn is_named_by(self, caps: &gst::CapsRef) -> bool {
+        caps.iter_with_features().any(|(_, features)| !features.is_any() && self.is_in(features))
+    }
+
+    /// Whether some of `caps` can be in this memory.
+    pub fn is_allowed_by(self, caps: &gst::CapsRef) -> bool {
+        caps.is_any() || caps.iter_with_features().any(|(_, features)| features.is_any() || self.is_in(features))
+    }
+
     pub fn of(caps: &gst::CapsRef) -> Memory {
         let named = |memory: &Memory| caps.features(0).is_some_and(|features| memory.is_in(features));
         [Memory::Cuda, Memory::Gl, Memory::DmaBuf].into_iter().find(named).unwrap_or(Memory::System)
@@ -161,6 +171,21 @@ pub fn drawing_overlays(
     plain(&drawn)
 }
 
+fn remove_colour(fields: &mut gst::StructureRef) {
+    fields.remove_fields(["format", "colorimetry", "chroma-site"].into_iter().chain(HDR_FIELDS));
+}
+
+/// `caps`, and then the same with any format and colour.
+pub fn or_recoloured(caps: &gst::Caps) -> gst::Caps {
+    let mut result = caps.clone();
+    for (fields, features) in caps.iter_with_features() {
+        let mut fields = fields.to_owned();
+        remove_colour(&mut fields);
+        result.merge_structure_full(fields, Some(features.to_owned()));
+    }
+    result
+}
+
 /// `caps` with any size, and with any format and colour if `recolours`.
 pub fn widened(caps: &gst::Caps, recolours: bool) -> gst::Caps {
     let mut result = gst::Caps::new_empty();
@@ -173,7 +198,7 @@ pub fn widened(caps: &gst::Caps, recolours: bool) -> gst::Caps {
             structure.set("pixel-aspect-ratio", gst::FractionRange::new((1, i32::MAX), (i32::MAX, 1)));
         }
         if recolours {
-            structure.remove_fields(["format", "colorimetry", "chroma-site"].into_iter().chain(HDR_FIELDS));
+            remove_colour(&mut structure);
         }
         result.merge_structure_full(structure, Some(features.to_owned()));
     }

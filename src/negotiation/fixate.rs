@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: MPL-2.0
-//! Picks an element's output where downstream leaves a choice.
+//! Picks an element's output where downstream leaves a choice. An element changes only what it must.
+//!
+//! The order of downstream's caps says little: a converter there puts first what it could pass through, and a `tee`
+//! puts first what any one branch prefers. So the size stays if any of them allows that, and then the format, the
+//! colorimetry and the pixel aspect ratio. That leaves each change to the last element that can make it.
 
 use gst::prelude::*;
 use gst_video::{VideoColorMatrix, VideoColorPrimaries, VideoColorimetry, VideoInfo, VideoTransferFunction};
@@ -75,7 +79,13 @@ fn prefer(to: &mut gst::StructureRef, field: &str, wanted: &str, is_implied: boo
     }
 }
 
-fn follow_colour(caps: &gst::Caps, to: &mut gst::StructureRef, formats: [&Format; 2], options: &Options) -> Option<()> {
+/// Fixes the colour's fields, and says whether the colorimetry and the chroma siting had to change.
+fn follow_colour(
+    caps: &gst::Caps,
+    to: &mut gst::StructureRef,
+    formats: [&Format; 2],
+    options: &Options,
+) -> Option<[bool; 2]> {
     let (from, input) = (caps.structure(0)?, video_info(caps)?);
     let video_format = gst_video::VideoFormat::from_string(formats[1].name);
     // Only the height bears on the defaults.
@@ -86,12 +96,8 @@ fn follow_colour(caps: &gst::Caps, to: &mut gst::StructureRef, formats: [&Format
     let implied = default_site(default.height());
     if formats[0].is_subsampled() && formats[0].shift == formats[1].shift {
         let site = from.get("chroma-site").unwrap_or(default_site(input.height()));
-        prefer(
-            to,
-            "chroma-site",
-            site,
-            !from.has_field("chroma-site") && !to.has_field("colorimetry") && site == implied,
-        );
+        let reads_the_same = site == implied && from.has_field("colorimetry") == to.has_field("colorimetry");
+        prefer(to, "chroma-site", site, !from.has_field("chroma-site") && reads_the_same);
     } else if formats[1].is_subsampled() {
         // Beside a colorimetry field, GStreamer 1.22 would read an absent siting as centred.
         prefer(to, "chroma-site", implied, !to.has_field("colorimetry"));
@@ -99,35 +105,47 @@ fn follow_colour(caps: &gst::Caps, to: &mut gst::StructureRef, formats: [&Format
 
     to.fixate_field("colorimetry");
     let chosen = to.get::<&str>("colorimetry").ok().and_then(|name| name.parse::<VideoColorimetry>().ok());
-    let transfer = chosen.unwrap_or(default.colorimetry()).transfer();
-    for field in HDR_FIELDS.into_iter().filter(|_| transfer == input.colorimetry().transfer()) {
+    let chosen = chosen.unwrap_or(default.colorimetry());
+    for field in HDR_FIELDS.into_iter().filter(|_| chosen.transfer() == input.colorimetry().transfer()) {
         if let (Ok(value), false) = (from.value(field), to.has_field(field)) {
             to.set_value(field, value.clone());
         }
     }
-    Some(())
+    let site = from.get("chroma-site").unwrap_or(default_site(input.height()));
+    Some([chosen != wanted, formats[1].is_subsampled() && to.get("chroma-site").unwrap_or(implied) != site])
 }
 
-/// Fixes `allowed`, the caps opposite the fixed `caps`.
+/// Fixes `allowed`, the caps opposite the fixed `caps`, as near to those as it can.
 pub fn fixate(caps: &gst::Caps, mut allowed: gst::Caps, options: &Options) -> gst::Caps {
-    let input = caps.structure(0).and_then(|from| Some((from, *formats(from).first()?)));
-    let best = input.and_then(|(_, from)| {
-        let offers = allowed
-            .iter()
-            .enumerate()
-            .flat_map(|(index, structure)| formats(structure).into_iter().map(move |to| (index, to)));
-        offers.min_by_key(|(_, to)| loss(from, to))
-    });
-    if let Some(((from, source), (index, target))) = input.zip(best) {
-        (0..index).for_each(|_| allowed.make_mut().remove_structure(0));
-        if let Some(to) = allowed.make_mut().structure_mut(0) {
-            to.set("format", target.name);
-            fixate_size::fixate(from, to, options);
-            follow_colour(caps, to, [source, target], options);
-        }
+    let nearest = |(offer, features): (&gst::StructureRef, &gst::CapsFeaturesRef)| {
+        let from = caps.structure(0)?;
+        let source = *formats(from).first()?;
+        let target = formats(offer).into_iter().min_by_key(|target| loss(source, target))?;
+        let mut to = offer.to_owned();
+        to.set("format", target.name);
+        let [resized, reshaped] = fixate_size::fixate(from, &mut to, options)?;
+        let recoloured = follow_colour(caps, &mut to, [source, target], options).unwrap_or([true; 2]);
+        Some(((resized, loss(source, target), recoloured, reshaped), (to, features.to_owned())))
+    };
+    if let Some((_, best)) = allowed.iter_with_features().filter_map(nearest).min_by_key(|(changes, _)| *changes) {
+        allowed = [best].into_iter().collect();
     }
     allowed.fixate();
     allowed
+}
+
+/// The part of `allowed` that has these values, or all of it if none has. For what [`fixate`] cannot know.
+pub fn keeping<'a>(allowed: gst::Caps, values: impl IntoIterator<Item = (&'a str, gst::glib::SendValue)>) -> gst::Caps {
+    let wanted = gst::Structure::from_iter("video/x-raw", values);
+    let wanted = gst::Caps::builder_full_with_any_features().structure(wanted).build();
+    let kept = allowed.intersect_with_mode(&wanted, gst::CapsIntersectMode::First);
+    if kept.is_empty() { allowed } else { kept }
+}
+
+/// [`keeping`], for a size.
+pub fn keeping_size(allowed: gst::Caps, size: [u32; 2]) -> gst::Caps {
+    let sides = size.map(|side| i32::try_from(side).unwrap_or(i32::MAX).to_send_value());
+    keeping(allowed, ["width", "height"].into_iter().zip(sides))
 }
 
 /// For an element that changes no pixel: `caps` in the memory that `allowed` prefers. Fields that only

@@ -59,8 +59,9 @@ impl Choice<'_> {
     }
 }
 
-pub fn fixate(from: &gst::StructureRef, to: &mut gst::StructureRef, options: &Options) {
-    let [Ok(width), Ok(height)] = SIDES.map(|side| from.get::<i32>(side)) else { return };
+/// Says whether the size and the pixel aspect ratio had to change, beyond what the crop and the turn do to them.
+pub fn fixate(from: &gst::StructureRef, to: &mut gst::StructureRef, options: &Options) -> Option<[bool; 2]> {
+    let [Ok(width), Ok(height)] = SIDES.map(|side| from.get::<i32>(side)) else { return None };
     // A crop that leaves nothing is refused once the caps are set.
     let whole = Rect::whole([width, height].map(|side| side as u32));
     let size = options.margins.cut(whole).unwrap_or(whole).size.map(|side| side as i32);
@@ -69,6 +70,7 @@ pub fn fixate(from: &gst::StructureRef, to: &mut gst::StructureRef, options: &Op
         size.reverse();
         par.reverse();
     }
+    let (own_size, own_par) = (size, par);
     let choice = Choice { allowed: to, display: [0, 1].map(|axis| i128::from(size[axis]) * par[axis].max(1)) };
     let mut size = [0, 1].map(|axis| choice.nearest_side(axis, size[axis]));
     let (par, exact) = choice.nearest_par(size);
@@ -90,4 +92,5 @@ pub fn fixate(from: &gst::StructureRef, to: &mut gst::StructureRef, options: &Op
     if to.has_field(PAR) || par != Fraction::from(1) {
         to.set(PAR, par);
     }
+    Some([size != own_size, ratio(par) != own_par])
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MPL-2.0
 //! What elements agree with their neighbours: caps, pools, the context, and the metas that go on.
 
+pub mod advice;
 pub mod allocation;
 pub mod caps;
 pub mod context;
@@ -10,5 +11,6 @@ mod fixate_size;
 #[cfg(feature = "gl")]
 pub mod gl;
 pub mod metas;
+pub mod neighbours;
 pub mod regions;
 pub mod slots;

@@ -17,6 +17,7 @@ mod ipc;
 mod layers;
 mod overlay;
 mod picture;
+mod pipelines;
 mod ptx;
 mod reference;
 mod robust;

@@ -9,7 +9,7 @@ use gst_base::prelude::*;
 use gst_base::subclass::prelude::*;
 
 use crate::memory::{Kind, Result};
-use crate::negotiation::allocation;
+use crate::negotiation::{advice, allocation, caps};
 use crate::runtime::{DeviceBinding, Queue};
 
 /// [`methods!`] makes GstAggregator's methods of these.
@@ -37,15 +37,30 @@ pub trait DeviceAggregator: AggregatorImpl {
         });
     }
 
+    /// For `sink_query_pre_queue`. Any input goes with any output, so a pad offers all that it can take, and does not
+    /// prefer the caps that it has: a converter upstream would hold on to those.
+    fn answer_input(&self, pad: &gst_base::AggregatorPad, query: &mut gst::QueryRef) -> bool {
+        let template = pad.pad_template_caps();
+        match query.view_mut() {
+            gst::QueryViewMut::Caps(query) => {
+                query.set_result(&caps::within(&template, pad.upcast_ref(), query.filter_owned().as_ref()))
+            }
+            gst::QueryViewMut::AcceptCaps(query) => query.set_result(query.caps().can_intersect(&template)),
+            _ => return self.parent_sink_query_pre_queue(pad, query),
+        }
+        advice::after_query(pad.upcast_ref(), query);
+        true
+    }
+
     /// Offers an input device memory, and takes any layout and crop.
     fn propose(&self, query: &mut gst::query::Allocation) -> std::result::Result<(), gst::LoggableError> {
-        allocation::announce::<gst_video::VideoCropMeta>(query);
+        allocation::announce_crops(query);
         allocation::announce_overlays_as_last_resort(query);
         self.device().propose(query, Kind::Device)
     }
 }
 
-/// Inside `impl AggregatorImpl`, for a [`DeviceAggregator`]: start, stop, context queries and allocation proposals.
+/// Inside `impl AggregatorImpl`, for a [`DeviceAggregator`]: start, stop, queries and allocation proposals.
 macro_rules! methods {
     () => {
         fn start(&self) -> std::result::Result<(), gst::ErrorMessage> {
@@ -63,8 +78,15 @@ macro_rules! methods {
             self.device().answer(self.obj().upcast_ref(), query) || self.parent_sink_query(pad, query)
         }
 
+        fn sink_query_pre_queue(&self, pad: &gst_base::AggregatorPad, query: &mut gst::QueryRef) -> bool {
+            self.answer_input(pad, query)
+        }
+
         fn src_query(&self, query: &mut gst::QueryRef) -> bool {
-            self.device().answer(self.obj().upcast_ref(), query) || self.answer(query)
+            let object = self.obj();
+            let pad = object.upcast_ref::<gst_base::Aggregator>().src_pad().upcast_ref();
+            self.device().answer(object.upcast_ref(), query)
+                || self.answer(query).then(|| $crate::negotiation::advice::after_query(pad, query)).is_some()
         }
 
         fn propose_allocation(

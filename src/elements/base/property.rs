@@ -151,21 +151,21 @@ where
     }
 }
 
-type FieldGetter<S> = Box<dyn Fn(&mut S) -> Value + Send + Sync>;
-type FieldSetter<S> = Box<dyn Fn(&mut S, &Value) + Send + Sync>;
+type RowGetter<S> = Box<dyn Fn(&mut S) -> Value + Send + Sync>;
+type RowSetter<S> = Box<dyn Fn(&mut S, &Value) + Send + Sync>;
 type Getter<O> = Box<dyn Fn(&O) -> Value + Send + Sync>;
 type Setter<O> = Box<dyn Fn(&O, &Value) + Send + Sync>;
 
 /// A row of a [`Table`]: a property that is a field of the settings `S`.
-pub struct Field<S> {
+pub struct Row<S> {
     spec: ParamSpec,
-    get: FieldGetter<S>,
-    set: FieldSetter<S>,
+    get: RowGetter<S>,
+    set: RowSetter<S>,
 }
 
-impl<S: Default + 'static> Field<S> {
+impl<S: Default + 'static> Row<S> {
     pub fn new<M, T: PropertyType<M>>(field: fn(&mut S) -> &mut T, declaration: Declaration<T>) -> Self {
-        Field {
+        Row {
             spec: T::spec(&declaration, field(&mut S::default())),
             get: Box::new(move |settings| field(settings).write()),
             set: Box::new(move |settings, value| T::read(value).into_iter().for_each(|new| *field(settings) = new)),
@@ -174,7 +174,7 @@ impl<S: Default + 'static> Field<S> {
 }
 
 /// The properties that the settings `S` hold.
-pub struct Table<S>(pub Vec<Field<S>>);
+pub struct Table<S>(pub Vec<Row<S>>);
 
 impl<S: 'static> Table<S> {
     pub fn and(mut self, other: Table<S>) -> Self {
@@ -184,7 +184,7 @@ impl<S: 'static> Table<S> {
 
     /// The same properties, for settings that have these as a part. The defaults stay those of `S`.
     pub fn inside<Outer: 'static>(self, part: fn(&mut Outer) -> &mut S) -> Table<Outer> {
-        let moved = |Field { spec, get, set }: Field<S>| Field::<Outer> {
+        let moved = |Row { spec, get, set }: Row<S>| Row::<Outer> {
             spec,
             get: Box::new(move |outer| get(part(outer))),
             set: Box::new(move |outer, value| set(part(outer), value)),
@@ -194,7 +194,7 @@ impl<S: 'static> Table<S> {
 
     /// Runs `update` each time that one of these properties is set, before anyone can see the new value.
     pub fn then(self, update: fn(&mut S)) -> Self {
-        let followed = |Field { spec, get, set }: Field<S>| Field::<S> {
+        let followed = |Row { spec, get, set }: Row<S>| Row::<S> {
             spec,
             get,
             set: Box::new(move |settings, value| {
@@ -216,7 +216,7 @@ impl<S: 'static> Table<S> {
         settings: fn(&O) -> &Mutex<S>,
         apply: impl Fn(&O, &dyn Fn(&mut S)) + Copy + Send + Sync + 'static,
     ) -> Vec<Property<O>> {
-        let bound = |Field { spec, get, set }: Field<S>| Property::<O> {
+        let bound = |Row { spec, get, set }: Row<S>| Property::<O> {
             spec,
             get: Box::new(move |object| get(&mut settings(object).lock())),
             set: Box::new(move |object, value| apply(object, &|settings| set(settings, value))),
@@ -232,7 +232,7 @@ macro_rules! table {
         $(, $method:ident($($argument:expr),*))*;
     )*}) => {
         $crate::elements::base::property::Table::<$settings>(vec![$(
-            $crate::elements::base::property::Field::new(
+            $crate::elements::base::property::Row::new(
                 |settings: &mut $settings| &mut settings.$($field).+$([$index])?,
                 $crate::elements::base::property::Declaration::new($name, $nick, $blurb)$(.$method($($argument),*))*,
             ),

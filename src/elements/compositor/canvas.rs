@@ -9,8 +9,8 @@ use gst_base::prelude::*;
 
 use super::CompositorPad;
 use super::layout::{Extent, Grid};
-use super::settings::{Background, Layout, Operator, PadSettings, Settings};
-use super::stream::Stream;
+use super::settings::{BackgroundMode, LayoutMode, Operator, PadSettings, Settings};
+use super::stream::{Period, StreamCaps};
 use crate::kernels::Compiling;
 use crate::memory::{Error, Frame, Kind, Result};
 use crate::negotiation::allocation::DownstreamAllocation;
@@ -23,23 +23,40 @@ use crate::video::media::Rect;
 use crate::video::media::layout::Located;
 
 /// A pad that has joined, and what it brings to one output frame.
-pub struct Input<'a> {
+pub struct PadFrame<'a> {
     pub pad: &'a CompositorPad,
-    stream: Arc<Stream>,
+    stream: Arc<StreamCaps>,
     settings: PadSettings,
     frame: Option<gst::Buffer>,
+    /// The parity of the field that is due, if the frame is interlaced.
+    field: u32,
 }
 
-impl<'a> Input<'a> {
+impl<'a> PadFrame<'a> {
     /// `None` before its caps, and after its last frame.
-    pub fn of(pad: &'a CompositorPad, buffer: Option<gst::Buffer>) -> Option<Self> {
+    pub fn of(pad: &'a CompositorPad, buffer: Option<gst::Buffer>, output: Option<Period>) -> Option<Self> {
         let ended = buffer.is_none() && pad.is_eos();
         let mut state = pad.imp().state.lock();
         state.shown = None;
-        let stream = state.stream(buffer.as_ref()).filter(|_| !ended)?;
+        let unfinished = state.unfinished.take();
+        let mut stream = state.stream(buffer.as_ref()).filter(|_| !ended)?;
         // The base class turns a gap event into an empty buffer.
-        let frame = buffer.filter(|buffer| !buffer.flags().contains(gst::BufferFlags::GAP) || buffer.size() > 0);
-        Some(Input { pad, stream, settings: state.settings, frame })
+        let mut frame = buffer.filter(|buffer| !buffer.flags().contains(gst::BufferFlags::GAP) || buffer.size() > 0);
+        let settings = state.settings;
+        drop(state);
+        let due_of = |frame: &Option<gst::Buffer>, stream: &StreamCaps| {
+            let interlaced = frame.as_ref().filter(|_| stream.picture.interlaced);
+            interlaced.map(|frame| stream.due_field(frame, &pad.segment(), output)).unwrap_or_default()
+        };
+        let mut due = due_of(&frame, &stream);
+        if let Some((previous, its_stream)) = unfinished.filter(|_| due.early) {
+            (frame, stream) = (Some(previous), its_stream);
+            due = due_of(&frame, &stream);
+        }
+        if due.unfinished {
+            pad.imp().state.lock().unfinished = frame.clone().map(|frame| (frame, stream.clone()));
+        }
+        Some(PadFrame { pad, stream, settings, frame, field: due.parity })
     }
 
     fn extent(&self, size: [u32; 2]) -> Extent {
@@ -52,7 +69,7 @@ impl<'a> Input<'a> {
         (buffer, located): (&gst::Buffer, &Located),
         number: usize,
         settings: &Settings,
-        output: &Stream,
+        output: &StreamCaps,
         place: impl FnOnce(&Extent) -> Area,
     ) -> Option<Layer> {
         let crop = self.settings.margins.cut(located.crop.unwrap_or(Rect::whole(located.size))).ok()?;
@@ -62,19 +79,19 @@ impl<'a> Input<'a> {
         let layer = Layer {
             alpha: self.settings.alpha as f32,
             blend: if self.settings.operator == Operator::Source { Blend::Source } else { Blend::Over },
-            ..Layer::new(source.with_fields(self.stream.fields(buffer, &source, area, output)), area)
+            ..Layer::new(source.with_fields(self.stream.fields(buffer, self.field, &source, area, output)), area)
         };
         // As in `compositor`, an alpha of 0 turns a pad off whatever its operator.
         (layer.alpha > 0.0 && layer.visible(output.picture.size).is_some()).then_some(layer)
     }
 }
 
-fn job(output: &Stream, settings: &Settings, layers: Vec<Layer>) -> Pass {
+fn pass(output: &StreamCaps, settings: &Settings, layers: Vec<Layer>) -> Pass {
     let background = match settings.background {
-        Background::Checker => job::Background::Checker,
-        Background::Black => job::Background::Colour(0xff00_0000),
-        Background::White => job::Background::Colour(0xffff_ffff),
-        Background::Transparent => job::Background::Colour(0),
+        BackgroundMode::Checker => job::Background::Checker,
+        BackgroundMode::Black => job::Background::Colour(0xff00_0000),
+        BackgroundMode::White => job::Background::Colour(0xffff_ffff),
+        BackgroundMode::Transparent => job::Background::Colour(0),
     };
     Pass::new(&output.picture, background, layers)
 }
@@ -82,7 +99,7 @@ fn job(output: &Stream, settings: &Settings, layers: Vec<Layer>) -> Pass {
 /// Belongs to the streaming thread.
 pub struct Canvas {
     pub queue: Queue,
-    output: Option<Stream>,
+    output: Option<StreamCaps>,
     downstream: DownstreamAllocation,
     pool: Option<OutputPool>,
     /// Of the buffer that is about to be drawn.
@@ -94,11 +111,11 @@ impl Canvas {
         Canvas { queue, output: None, downstream: DownstreamAllocation::default(), pool: None, target: None }
     }
 
-    pub fn output(&self) -> Option<&Stream> {
+    pub fn output(&self) -> Option<&StreamCaps> {
         self.output.as_ref()
     }
 
-    pub fn set_output(&mut self, output: Stream) {
+    pub fn set_output(&mut self, output: StreamCaps) {
         (self.output, self.pool) = (Some(output), None);
     }
 
@@ -107,12 +124,12 @@ impl Canvas {
     }
 
     /// Starts compiling what an input will need, wherever it is put. Before the output has caps, that is not known.
-    pub fn prepare(&mut self, input: &Stream, settings: &Settings) -> Result<Option<Compiling>> {
+    pub fn prepare(&mut self, input: &StreamCaps, settings: &Settings) -> Result<Option<Compiling>> {
         let Some(output) = &self.output else { return Ok(None) };
         let source = Source { filter: settings.filter, ..Source::whole(0, &input.picture) };
         let layer = Layer::new(source, Rect::whole(output.picture.size).into());
         let text = caps::has_overlays(&input.caps).then(|| Overlays::sample(1)).transpose()?;
-        self.queue.prepare(job(output, settings, [layer].into_iter().chain(text).collect())).map(Some)
+        self.queue.prepare(pass(output, settings, [layer].into_iter().chain(text).collect())).map(Some)
     }
 
     /// The buffer that the next [`Canvas::draw`] fills.
@@ -128,9 +145,9 @@ impl Canvas {
     }
 
     /// `inputs` come lowest first.
-    pub fn draw(&mut self, inputs: &[Input], settings: &Settings, buffer: &mut gst::BufferRef) -> Result<()> {
+    pub fn draw(&mut self, inputs: &[PadFrame], settings: &Settings, buffer: &mut gst::BufferRef) -> Result<()> {
         let (output, target) = self.output.as_ref().zip(self.target.take()).ok_or(gst::FlowError::NotNegotiated)?;
-        let grid = (settings.layout == Layout::Grid && !inputs.is_empty()).then(|| {
+        let grid = (settings.layout == LayoutMode::Grid && !inputs.is_empty()).then(|| {
             let extents = inputs.iter().map(|input| input.extent(input.stream.picture.size));
             Grid::new(extents.collect(), settings.columns, &output.picture)
         });
@@ -166,7 +183,7 @@ impl Canvas {
             }
         }
         layers.append(&mut overlays);
-        self.queue.draw(job(output, settings, layers), &frames, &target)?;
+        self.queue.draw(pass(output, settings, layers), &frames, &target)?;
         self.queue.stats.add(Counter::Frames, 1);
         Ok(())
     }

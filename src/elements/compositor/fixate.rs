@@ -4,16 +4,19 @@
 use std::sync::Arc;
 
 use gst::Fraction;
+use gst::prelude::*;
 use gst_video::VideoFieldOrder;
 
 use super::layout::{self, Extent};
-use super::settings::{Background, Layout, Operator, PadSettings, Settings};
-use super::stream::Stream;
+use super::settings::{BackgroundMode, LayoutMode, Operator, PadSettings, Settings};
+use super::stream::StreamCaps;
+use crate::negotiation::caps::HDR_FIELDS;
 use crate::negotiation::fixate;
 use crate::video::job::Options;
-use crate::video::job::geometry::Area;
 use crate::video::media::Rect;
+use crate::video::media::colorimetry::video_info;
 use crate::video::media::format::Family;
+use crate::video::media::light::is_hdr;
 use crate::video::{MAX_SIDE, Refusal, refuse};
 
 const SIDES: [&str; 2] = ["width", "height"];
@@ -24,30 +27,37 @@ const DEFAULT_RATE: i32 = 25;
 /// A grid shrinks its pictures to stay within this, which any encoder takes.
 const LARGEST_GRID: [u32; 2] = [3840, 2160];
 
+/// A pad that has caps.
+pub struct Joined {
+    pub name: gst::glib::GString,
+    pub stream: Arc<StreamCaps>,
+    pub settings: PadSettings,
+}
+
 pub struct Preferences<'a> {
     pub settings: Settings,
-    /// Those that have caps, the lowest first.
-    pub inputs: &'a [(Arc<Stream>, PadSettings)],
+    /// The lowest first.
+    pub inputs: &'a [Joined],
     pub pads: u32,
     /// The size that a grid has had so far.
     pub grid_size: Option<[u32; 2]>,
 }
 
 impl Preferences<'_> {
-    fn extents(&self) -> impl Iterator<Item = (Extent, &PadSettings)> {
-        self.inputs.iter().filter_map(|(stream, settings)| {
-            let size = settings.margins.cut(Rect::whole(stream.picture.size)).ok()?.size;
-            Some((Extent { size, pixel_aspect: stream.picture.pixel_aspect }, settings))
+    fn extents(&self) -> impl Iterator<Item = (Extent, &Joined)> {
+        self.inputs.iter().filter_map(|input| {
+            let size = input.settings.margins.cut(Rect::whole(input.stream.picture.size)).ok()?.size;
+            Some((Extent { size, pixel_aspect: input.stream.picture.pixel_aspect }, input))
         })
     }
 
-    /// Room for every picture, and up to the end of its rectangle, unless that lies beyond any canvas.
-    fn manual_size(&self, pixel_aspect: [u32; 2]) -> Option<[u32; 2]> {
-        let places = self.extents().map(|(extent, settings)| extent.place(settings, pixel_aspect));
-        let near =
-            places.filter(|[area, _]| area.start.iter().all(|&edge| edge < MAX_SIDE as i32) && !area.size.contains(&0));
-        let end = |area: Area, axis: usize| area.size[axis].saturating_add_signed(area.start[axis]);
-        near.map(|[area, picture]| larger([0, 1].map(|axis| end(area, axis)), picture.size)).reduce(larger)
+    /// The canvas that each input needs: room for its picture, and up to the end of its rectangle.
+    fn needs(&self, pixel_aspect: [u32; 2]) -> impl Iterator<Item = ([u32; 2], &Joined)> {
+        self.extents().filter_map(move |(extent, input)| {
+            let [area, picture] = extent.place(&input.settings, pixel_aspect);
+            let end = [0, 1].map(|axis| area.size[axis].saturating_add_signed(area.start[axis]));
+            (!area.size.contains(&0)).then_some((larger(end, picture.size), input))
+        })
     }
 
     /// A cell of the largest picture's size for each pad.
@@ -60,14 +70,40 @@ impl Preferences<'_> {
         Some([0, 1].map(|axis| side(cell[axis]).max(1) * counts[axis]))
     }
 
-    fn fixate_size(&self, fields: &mut gst::StructureRef) {
-        let par = fields.get::<Fraction>(PAR).map_or([1; 2], |par| [par.numer(), par.denom()].map(|n| n.max(1) as u32));
-        let mut size = match self.settings.layout {
-            Layout::Manual => self.manual_size(par),
-            Layout::Grid => self.grid_size.or_else(|| self.grid_size(par)),
+    fn size(&self, pixel_aspect: [u32; 2]) -> [u32; 2] {
+        match self.settings.layout {
+            LayoutMode::Manual => self.needs(pixel_aspect).map(|(size, _)| size).reduce(larger),
+            LayoutMode::Grid => self.grid_size.or_else(|| self.grid_size(pixel_aspect)),
         }
-        .unwrap_or(DEFAULT_SIZE);
-        for axis in (0..2).filter(|_| self.settings.layout == Layout::Grid) {
+        .unwrap_or(DEFAULT_SIZE)
+    }
+
+    /// Refuses a rectangle that no canvas can reach, unless downstream has said where the canvas ends.
+    fn check_reach(&self, allowed: &gst::Caps) -> Result<(), Refusal> {
+        let is_open = |axis: usize| allowed.iter().any(|fields| fields.get::<i32>(SIDES[axis]).is_err());
+        let too_far = |size: &[u32; 2]| (0..2).any(|axis| size[axis] > MAX_SIDE && is_open(axis));
+        match self.needs([1, 1]).find(|(size, _)| self.settings.layout == LayoutMode::Manual && too_far(size)) {
+            Some(([width, height], Joined { name, settings: PadSettings { position: [x, y], .. }, .. })) => refuse!(
+                "{name}, at xpos={x} and ypos={y}, needs a canvas of {width}x{height}, but each side must be 1 to \
+                 {MAX_SIDE} pixels: move it, or fix the size in the caps"
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// The highest input's. A progressive output has a frame for each field.
+    fn rate(&self, progressive: bool) -> Fraction {
+        let rates = self.inputs.iter().map(|Joined { stream, .. }| {
+            let rate = stream.shape.info.fps();
+            let doubled = rate.numer().checked_mul(2).filter(|_| progressive && stream.picture.interlaced);
+            doubled.map_or(rate, |numer| Fraction::new(numer, rate.denom()))
+        });
+        rates.filter(|rate| rate.numer() > 0).max().unwrap_or(DEFAULT_RATE.into())
+    }
+
+    fn fixate_size(&self, fields: &mut gst::StructureRef) {
+        let mut size = self.size(pixel_aspect(fields));
+        for axis in (0..2).filter(|_| self.settings.layout == LayoutMode::Grid) {
             if let Ok(given) = fields.get::<i32>(SIDES[axis]) {
                 let other = f64::from(size[1 - axis]) * f64::from(given) / f64::from(size[axis]);
                 (size[axis], size[1 - axis]) = (given as u32, (((other / 2.0).round() * 2.0) as u32).max(1));
@@ -79,10 +115,12 @@ impl Preferences<'_> {
     }
 
     /// The caps whose format and colour the output follows: the largest input's, with alpha if the canvas needs that.
-    fn lead(&self) -> gst::Caps {
-        let rank = |stream: &&Arc<Stream>| (stream.picture.format.family != Family::Grey, area(stream.picture.size));
-        let Some(stream) = self.inputs.iter().rev().map(|(stream, _)| stream).max_by_key(rank) else {
-            let format = if self.settings.background == Background::Transparent { "BGRA" } else { "NV12" };
+    /// `sdr` takes the high dynamic range out of them.
+    fn lead(&self, sdr: bool) -> gst::Caps {
+        let rank =
+            |stream: &&Arc<StreamCaps>| (stream.picture.format.family != Family::Grey, area(stream.picture.size));
+        let Some(stream) = self.inputs.iter().rev().map(|input| &input.stream).max_by_key(rank) else {
+            let format = if self.settings.background == BackgroundMode::Transparent { "BGRA" } else { "NV12" };
             let [width, height] = DEFAULT_SIZE.map(|side| side as i32);
             return gst::Caps::builder("video/x-raw")
                 .field("format", format)
@@ -90,17 +128,27 @@ impl Preferences<'_> {
                 .field("height", height)
                 .build();
         };
-        let cuts_a_hole = |(stream, pad): &(Arc<Stream>, PadSettings)| {
+        let cuts_a_hole = |Joined { stream, settings: pad, .. }: &Joined| {
             pad.operator == Operator::Source
                 && pad.alpha > 0.0
                 && (pad.alpha < 1.0 || stream.picture.format.has_alpha())
         };
         let (mut caps, format) = (stream.caps.clone(), stream.picture.format);
+        let tone_mapped = sdr && has_hdr(&caps);
+        if tone_mapped {
+            let (name, colorimetry) = match (format.family, format.has_alpha()) {
+                (Family::Rgb, alpha) => (if alpha { "BGRA" } else { "BGRx" }, "sRGB"),
+                (_, alpha) => (if alpha { "AYUV" } else { "NV12" }, "bt709"),
+            };
+            caps.make_mut().set("format", name);
+            caps.make_mut().set("colorimetry", colorimetry);
+            caps.make_mut().iter_mut().for_each(|fields| fields.remove_fields(HDR_FIELDS));
+        }
         if !format.has_alpha()
-            && (self.settings.background == Background::Transparent || self.inputs.iter().any(cuts_a_hole))
+            && (self.settings.background == BackgroundMode::Transparent || self.inputs.iter().any(cuts_a_hole))
         {
             let names = if format.family == Family::Rgb { ["BGRA", "ARGB64"] } else { ["AYUV", "AYUV64"] };
-            caps.make_mut().set("format", names[usize::from(format.depth() > 8)]);
+            caps.make_mut().set("format", names[usize::from(format.depth() > 8 && !tone_mapped)]);
         }
         caps
     }
@@ -117,12 +165,19 @@ impl Preferences<'_> {
             );
         }
 
-        let infos = || self.inputs.iter().map(|(stream, _)| &stream.shape.info);
-        let rate = infos().map(|info| info.fps()).filter(|rate| rate.numer() > 0).max();
-        let order = infos().map(|info| info.field_order()).find(|&order| order != VideoFieldOrder::Unknown);
+        self.check_reach(&caps)?;
+        caps = fixate::keeping(caps, [("interlace-mode", "progressive".to_send_value())]);
+        caps = fixate::keeping(caps, [(PAR, Fraction::from(1).to_send_value())]);
+        let size = self.size(caps.structure(0).map_or([1, 1], pixel_aspect));
+        caps = fixate::keeping_size(caps, size);
+        let progressive = caps.iter().any(|fields| fields.get("interlace-mode") == Ok("progressive"));
+        let rate = self.rate(progressive);
+        caps = fixate::keeping(caps, [("framerate", rate.to_send_value())]);
+
+        let mut orders = self.inputs.iter().map(|input| input.stream.shape.info.field_order());
+        let order = orders.find(|&order| order != VideoFieldOrder::Unknown);
         for fields in caps.make_mut().iter_mut() {
-            fields.fixate_field_nearest_fraction("framerate", rate.unwrap_or(DEFAULT_RATE.into()));
-            fields.fixate_field_str("interlace-mode", "progressive");
+            fields.fixate_field_nearest_fraction("framerate", rate);
             if fields.get("interlace-mode") == Ok("interleaved") {
                 let order = order.unwrap_or(VideoFieldOrder::TopFieldFirst).to_str();
                 fields.set_if("field-order", order, !fields.has_field("field-order"));
@@ -132,8 +187,24 @@ impl Preferences<'_> {
             fields.fixate_field_nearest_fraction(PAR, 1);
             self.fixate_size(fields);
         }
-        Ok(fixate::fixate(&self.lead(), caps, &Options::default()))
+        // The canvas is HDR only if every input is, or if downstream insists.
+        let following = |sdr| fixate::fixate(&self.lead(sdr), caps.clone(), &Options::default());
+        let sdr = self.inputs.iter().any(|input| !has_hdr(&input.stream.caps)).then(|| following(true));
+        Ok(sdr.filter(|chosen| !has_hdr(chosen)).unwrap_or_else(|| following(false)))
     }
+}
+
+/// The nearest to square that `fields` allow.
+fn pixel_aspect(fields: &gst::StructureRef) -> [u32; 2] {
+    let mut fields = fields.to_owned();
+    if fields.has_field(PAR) {
+        fields.fixate_field_nearest_fraction(PAR, 1);
+    }
+    fields.get::<Fraction>(PAR).map_or([1; 2], |par| [par.numer(), par.denom()].map(|n| n.max(1) as u32))
+}
+
+fn has_hdr(caps: &gst::Caps) -> bool {
+    video_info(caps).is_some_and(|info| is_hdr(info.colorimetry().transfer()))
 }
 
 fn larger(a: [u32; 2], b: [u32; 2]) -> [u32; 2] {

@@ -14,10 +14,10 @@ use gst_video::subclass::prelude::*;
 use parking_lot::Mutex;
 
 use super::CompositorPad;
-use super::canvas::{Canvas, Input};
-use super::fixate::Preferences;
-use super::settings::{Layout, MAX_PADS, PadSettings, Settings};
-use super::stream::Stream;
+use super::canvas::{Canvas, PadFrame};
+use super::fixate::{Joined, Preferences};
+use super::settings::{LayoutMode, MAX_PADS, Settings};
+use super::stream::{Period, StreamCaps};
 use crate::elements::base::aggregator::{self, DeviceAggregator};
 use crate::elements::base::handoff::Handoff;
 use crate::elements::base::property::{self, Properties};
@@ -73,11 +73,11 @@ impl Compositor {
         self.obj().peek_next_sample(pad)?.buffer_owned()
     }
 
-    fn streams(&self) -> Vec<(Arc<Stream>, PadSettings)> {
+    fn streams(&self) -> Vec<Joined> {
         let stream = |pad: CompositorPad| {
             let frame = self.shown_frame(&pad);
             let mut state = pad.imp().state.lock();
-            Some((state.stream(frame.as_ref())?, state.settings))
+            Some(Joined { name: pad.name(), stream: state.stream(frame.as_ref())?, settings: state.settings })
         };
         self.pads().into_iter().filter_map(stream).collect()
     }
@@ -86,7 +86,7 @@ impl Compositor {
     fn admit(&self, event: &gst::Event) -> memory::Result<()> {
         match event.view() {
             gst::EventView::Caps(caps) => {
-                let (stream, settings) = (Stream::new(&caps.caps_owned())?, *self.settings.lock());
+                let (stream, settings) = (StreamCaps::new(&caps.caps_owned())?, *self.settings.lock());
                 let compiling = self.with_canvas(|canvas| canvas.prepare(&stream, &settings))?;
                 Ok(compiling.map_or(Ok(()), |compiling| compiling.wait())?)
             }
@@ -100,7 +100,7 @@ impl Compositor {
 
     /// Notes an input's caps. The base class refuses any whose interlacing is not the output's, so it is told that.
     fn take_caps(&self, pad: &CompositorPad, mut caps: gst::Caps) -> Result<gst::Event, Refusal> {
-        let (stream, frame) = (Stream::new(&caps)?, self.shown_frame(pad));
+        let (stream, frame) = (StreamCaps::new(&caps)?, self.shown_frame(pad));
         let mode = self.obj().video_info().map_or("progressive", |info| info.interlace_mode().to_str());
         if stream.shape.info.interlace_mode().to_str() != mode {
             caps.make_mut().set("interlace-mode", mode);
@@ -110,13 +110,13 @@ impl Compositor {
     }
 
     fn set_output(&self, caps: &gst::Caps) -> memory::Result<()> {
-        let (output, inputs, settings) = (Stream::new(caps)?, self.streams(), *self.settings.lock());
-        if settings.layout == Layout::Grid && !inputs.is_empty() {
+        let (output, inputs, settings) = (StreamCaps::new(caps)?, self.streams(), *self.settings.lock());
+        if settings.layout == LayoutMode::Grid && !inputs.is_empty() {
             *self.grid_size.lock() = Some(output.picture.size);
         }
         self.with_canvas(|canvas| {
             canvas.set_output(output);
-            inputs.iter().try_for_each(|(input, _)| canvas.prepare(input, &settings).map(drop))
+            inputs.iter().try_for_each(|input| canvas.prepare(&input.stream, &settings).map(drop))
         })
     }
 
@@ -266,22 +266,6 @@ impl DeviceAggregator for Compositor {
 impl AggregatorImpl for Compositor {
     aggregator::methods!();
 
-    /// Any input goes with any output.
-    fn sink_query_pre_queue(&self, pad: &AggregatorPad, query: &mut gst::QueryRef) -> bool {
-        match query.view_mut() {
-            gst::QueryViewMut::Caps(query) => {
-                let mut wanted = pad.current_caps().unwrap_or_else(gst::Caps::new_empty);
-                wanted.merge(pad.pad_template_caps());
-                query.set_result(&caps::within(&wanted, pad.upcast_ref(), query.filter_owned().as_ref()));
-            }
-            gst::QueryViewMut::AcceptCaps(query) => {
-                query.set_result(query.caps().can_intersect(&pad.pad_template_caps()))
-            }
-            _ => return self.parent_sink_query_pre_queue(pad, query),
-        }
-        true
-    }
-
     fn sink_event_pre_queue(&self, pad: &AggregatorPad, event: gst::Event) -> Result<gst::FlowSuccess, gst::FlowError> {
         self.admit(&event)
             .map_err(|error| self.device.stats.fail(&format!("accept the stream of {}", pad.name()), &error))?;
@@ -377,7 +361,9 @@ impl VideoAggregatorImpl for Compositor {
         self.timeline.lock().end =
             buffer.pts().zip(buffer.duration()).and_then(|(start, length)| start.checked_add(length));
         let (pads, settings) = (self.pads(), *self.settings.lock());
-        let inputs: Vec<Input> = pads.iter().filter_map(|pad| Input::of(pad, pad.current_buffer(token))).collect();
+        let period = Period::of(&object.src_pad().segment(), buffer, None);
+        let inputs: Vec<PadFrame> =
+            pads.iter().filter_map(|pad| PadFrame::of(pad, pad.current_buffer(token), period)).collect();
         let drawn = self.with_canvas(|canvas| canvas.draw(&inputs, &settings, buffer));
         drawn.map(|()| gst::FlowSuccess::Ok).map_err(|error| self.device.stats.fail("compose a frame", &error))
     }

@@ -9,7 +9,7 @@ use gst_video::subclass::prelude::*;
 use parking_lot::Mutex;
 
 use super::settings::PadSettings;
-use super::stream::Stream;
+use super::stream::StreamCaps;
 use crate::elements::base::handoff::Unseen;
 use crate::elements::base::property::{self, Properties};
 use crate::runtime::Overlays;
@@ -19,9 +19,12 @@ use crate::video::job::geometry::Placement;
 pub struct State {
     pub settings: PadSettings,
     /// By the latest caps.
-    stream: Option<Arc<Stream>>,
+    stream: Option<Arc<StreamCaps>>,
     /// A frame that is still shown though new caps have come.
-    outdated: Option<(gst::Buffer, Arc<Stream>)>,
+    outdated: Option<(gst::Buffer, Arc<StreamCaps>)>,
+    /// An interlaced frame with a field to come. The base class drops it as soon as the next overlaps the output's
+    /// frame, which a timestamp that was rounded down does a field too soon.
+    pub unfinished: Option<(gst::Buffer, Arc<StreamCaps>)>,
     /// In the latest output: where the picture of its caps went, and whether it hid what was under it.
     pub shown: Option<(Placement, bool)>,
     pub overlays: Overlays,
@@ -29,12 +32,12 @@ pub struct State {
 
 impl State {
     /// The stream that the pad's present frame belongs to, or that its next one will.
-    pub fn stream(&mut self, frame: Option<&gst::Buffer>) -> Option<Arc<Stream>> {
+    pub fn stream(&mut self, frame: Option<&gst::Buffer>) -> Option<Arc<StreamCaps>> {
         self.outdated.take_if(|(old, _)| frame.is_none_or(|frame| frame.as_ptr() != old.as_ptr()));
         self.outdated.as_ref().map(|(_, stream)| stream).or(self.stream.as_ref()).cloned()
     }
 
-    pub fn set_stream(&mut self, stream: Stream, frame: Option<gst::Buffer>) {
+    pub fn set_stream(&mut self, stream: StreamCaps, frame: Option<gst::Buffer>) {
         let old = self.stream(frame.as_ref());
         (self.outdated, self.stream) = (frame.zip(old), Some(stream.into()));
     }
@@ -76,7 +79,9 @@ impl PadImpl for CompositorPad {}
 
 impl AggregatorPadImpl for CompositorPad {
     fn flush(&self, aggregator: &gst_base::Aggregator) -> Result<gst::FlowSuccess, gst::FlowError> {
-        self.state.lock().outdated = None;
+        let mut state = self.state.lock();
+        (state.outdated, state.unfinished) = (None, None);
+        drop(state);
         self.unseen.clear();
         self.parent_flush(aggregator)
     }

@@ -13,7 +13,7 @@ pub const MAX_PADS: u32 = 2048;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, glib::Enum)]
 #[enum_type(name = "GstRsCudaCompositorBackground")]
-pub enum Background {
+pub enum BackgroundMode {
     #[enum_value(name = "Grey squares", nick = "checker")]
     Checker,
     #[default]
@@ -27,7 +27,7 @@ pub enum Background {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, glib::Enum)]
 #[enum_type(name = "GstRsCudaCompositorLayout")]
-pub enum Layout {
+pub enum LayoutMode {
     #[default]
     #[enum_value(name = "By each pad's position and size", nick = "manual")]
     Manual,
@@ -57,9 +57,9 @@ pub enum SizingPolicy {
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Settings {
-    pub background: Background,
+    pub background: BackgroundMode,
     pub filter: Filter,
-    pub layout: Layout,
+    pub layout: LayoutMode,
     pub columns: u32,
     pub ignore_inactive_pads: bool,
 }

@@ -15,7 +15,7 @@ use crate::elements::base::property::{Declaration, Property, Table};
 use crate::elements::base::{Negotiated, PadFormat, Transform, TransformImpl, options, pad_templates, transform};
 use crate::kernels;
 use crate::memory::{self, Kind, Observer};
-use crate::negotiation::{caps, fixate, metas};
+use crate::negotiation::{caps, fixate, metas, neighbours};
 use crate::runtime::Queue;
 use crate::video::Refusal;
 use crate::video::job::Options;
@@ -102,6 +102,30 @@ impl Converter {
 
     fn options(&self) -> Options {
         self.settings.lock().effective()
+    }
+
+    /// Whether any property that says how to scale has been changed.
+    fn has_own_scaling(&self) -> bool {
+        let scaling = |Options { filter, add_borders, border_colour, .. }| (filter, add_borders, border_colour);
+        scaling(self.options()) != scaling(Options::default())
+    }
+
+    /// The last converter scales. But in `cudascale method=lanczos ! cudaconvert` that would ignore the method, so
+    /// there the first takes the size and the pixel aspect ratio that the second would have chosen.
+    fn ahead_of_next(&self, input: &gst::Caps, allowed: &gst::Caps) -> Option<gst::Caps> {
+        let next = neighbours::next_filter(self.obj().src_pad().upcast_ref()).filter(|_| self.has_own_scaling());
+        let next = next.and_downcast::<super::Converter>()?;
+        let Settings { options, direction, .. } = *next.imp().settings.lock();
+        let turns = direction.is_some_and(|direction| direction != VideoOrientationMethod::Identity);
+        if next.imp().has_own_scaling() || turns || options.margins != Default::default() {
+            return None;
+        }
+        let possible = next.imp().opposite_caps(gst::PadDirection::Sink, input);
+        let possible = caps::within(&possible, next.src_pad().upcast_ref(), None);
+        let wanted = next.src_pad().peer_query_caps(Some(&possible));
+        let wanted = fixate::fixate(input, (!wanted.is_empty()).then_some(wanted)?, &self.options());
+        let value = |name| Some((name, wanted.structure(0)?.value(name).ok()?.clone()));
+        Some(fixate::keeping(allowed.clone(), ["width", "height", "pixel-aspect-ratio"].into_iter().filter_map(value)))
     }
 
     /// Notes the orientation. If that is applied here, the tag goes on upright.
@@ -196,7 +220,7 @@ impl TransformImpl for Converter {
         let is_open =
             |fields: &gst::StructureRef| ["width", "height"].iter().any(|&side| fields.get::<i32>(side).is_err());
         self.size_is_open.store(allowed.iter().any(is_open), Ordering::Relaxed);
-        fixate::fixate(caps, allowed, &self.options())
+        fixate::fixate(caps, self.ahead_of_next(caps, &allowed).unwrap_or(allowed), &self.options())
     }
 
     fn configure(&self, input: &PadFormat, output: &PadFormat) -> memory::Result<bool> {

@@ -11,12 +11,12 @@ use gst::prelude::*;
 use gst_video::prelude::*;
 use gst_video::{VideoBufferFlags as Flags, VideoInterlaceMode};
 
-use super::settings::{Fields, Settings};
+use super::pictures::Pictures;
+use super::settings::{FieldSelection, Settings};
 use crate::elements::base::Negotiated;
 use crate::kernels;
 use crate::memory::{self, Frame, Kind, Result};
 use crate::negotiation::metas;
-use crate::video::job::Options;
 use crate::video::job::deinterlace::{Deinterlace, FEWEST_ROWS};
 use crate::video::media::Picture;
 
@@ -31,7 +31,7 @@ const ONCE: [&str; 4] = [
 ];
 
 /// One input buffer.
-struct Input {
+struct HeldFrame {
     frame: Frame,
     /// The buffer or, if the frame is a copy, one with only its times and metas.
     buffer: gst::Buffer,
@@ -45,7 +45,7 @@ struct Input {
 }
 
 struct Field {
-    input: Arc<Input>,
+    input: Arc<HeldFrame>,
     parity: u32,
     /// If it becomes a frame: its place among those that its input gives, and their number.
     share: Option<[u64; 2]>,
@@ -111,14 +111,14 @@ impl History {
         let duration = buffer.duration().filter(|time| !time.is_zero()).or(nominal.filter(|_| rate.numer() > 0));
         let shape = (part.size, part.window.map_or(0, |window| window.start[1]));
         let spacing = self.latest.and_then(|(_, pts)| Some(pts?.absdiff(buffer.pts()?)));
-        let input = Arc::new(Input { frame, buffer, shape, interlaced, duration, spacing });
+        let input = Arc::new(HeldFrame { frame, buffer, shape, interlaced, duration, spacing });
 
-        let wanted = u32::from(settings.fields == Fields::Bottom);
+        let wanted = u32::from(settings.fields == FieldSelection::Bottom);
         let chosen = parities.iter().position(|&parity| parity == wanted).or((!separate).then_some(0));
         for step in 0..parities.len() {
             let index = if backwards { parities.len() - 1 - step } else { step };
             let share = match settings.fields {
-                Fields::All => Some([index as u64, count]),
+                FieldSelection::All => Some([index as u64, count]),
                 _ => (chosen == Some(index)).then_some([0, 1]),
             };
             self.fields.push_back(Field { input: input.clone(), parity: parities[index], share });
@@ -138,14 +138,14 @@ impl History {
         &mut self,
         negotiated: &mut Negotiated,
         settings: &Settings,
-        picture: &Picture,
+        pictures: &Pictures,
     ) -> Result<Option<gst::Buffer>> {
         let reach = settings.method.reach();
         while let Some(field) =
             self.fields.get(self.done).filter(|_| self.ending || self.done + reach < self.fields.len())
         {
             let output = match field.share {
-                Some(share) => Some(self.output(negotiated, settings, picture, share)?),
+                Some(share) => Some(self.output(negotiated, settings, pictures, share)?),
                 None => None,
             };
             if output.is_some() {
@@ -169,7 +169,7 @@ impl History {
             let alternates = !input.interlaced || (parity ^ current.parity) == distance as u32 & 1;
             (alternates && input.shape == current.input.shape).then_some(input)
         };
-        let mut inputs: Vec<&Arc<Input>> = Vec::new();
+        let mut inputs: Vec<&Arc<HeldFrame>> = Vec::new();
         let places = [-2isize, -1, 0, 1, 2].map(|distance| {
             let input = suiting(distance.signum()).and(suiting(distance))?;
             inputs.extend(inputs.last().is_none_or(|last| !Arc::ptr_eq(last, input)).then_some(input));
@@ -189,7 +189,7 @@ impl History {
         &self,
         negotiated: &mut Negotiated,
         settings: &Settings,
-        picture: &Picture,
+        pictures: &Pictures,
         [index, count]: [u64; 2],
     ) -> Result<gst::Buffer> {
         let Field { input, parity, .. } = &self.fields[self.done];
@@ -200,14 +200,9 @@ impl History {
             Some((places, alone)) => {
                 let fields =
                     Deinterlace { method: settings.method, frames: places, parity: *parity, separate, top, alone };
-                let picture = Picture { size, ..*picture };
-                negotiated.queue.draw(
-                    Options::default().pass(&picture, vec![fields.layer(&picture)]),
-                    &frames,
-                    &target,
-                )?;
+                pictures.deinterlace(negotiated.queue, fields, &frames, size, &target)?;
             }
-            None => negotiated.queue.copy(&input.frame, &target)?,
+            None => pictures.convert(negotiated.queue, &input.frame, size, &target)?,
         }
 
         let buffer = output.make_mut();
@@ -236,7 +231,7 @@ impl History {
             buffer.unset_flags(gst::BufferFlags::DISCONT);
         }
 
-        let whole = if separate && settings.fields != Fields::All { 2 } else { 1 };
+        let whole = if separate && settings.fields != FieldSelection::All { 2 } else { 1 };
         let after = |index: u64| self.duration()?.mul_div_round(index * whole, count);
         buffer.set_pts(if index == 0 {
             input.buffer.pts()
@@ -245,7 +240,7 @@ impl History {
         });
         buffer.set_duration(after(index + 1).opt_saturating_sub(after(index)));
         buffer.set_dts(None);
-        if settings.fields == Fields::All {
+        if settings.fields == FieldSelection::All {
             buffer.set_offset(gst::format::Buffers::OFFSET_NONE);
             buffer.set_offset_end(gst::format::Buffers::OFFSET_NONE);
         }

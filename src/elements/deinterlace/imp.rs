@@ -10,35 +10,35 @@ use gst_video::prelude::*;
 use parking_lot::Mutex;
 
 use super::history::{FIELD_FLAGS, History};
+use super::pictures::Pictures;
 use super::settings::Settings;
 use crate::elements::base::property::{self, Properties};
 use crate::elements::base::{Negotiated, PadFormat, Transform, TransformImpl, metadata, pad_templates, transform};
 use crate::memory::{self, Kind};
-use crate::negotiation::caps;
+use crate::negotiation::{caps, fixate};
 use crate::video::job::deinterlace::FEWEST_ROWS;
-use crate::video::media::Picture;
 use crate::video::refuse;
 
 /// Stands in for the frame rate of a stream that states none. No interlaced standard is slower.
 const SLOWEST: gst::Fraction = gst::Fraction::from_integer(25);
 
 #[derive(Default)]
-pub struct Deinterlace {
+pub struct Deinterlacer {
     wanted: Mutex<Settings>,
     /// Those that the stream goes by. They follow the wanted ones between two buffers.
     active: Mutex<Option<Settings>>,
-    /// The input's interlace mode and frame rate, and the output's picture.
-    stream: Mutex<Option<(VideoInterlaceMode, gst::Fraction, Picture)>>,
+    /// The input's interlace mode and frame rate, and the pictures.
+    stream: Mutex<Option<(VideoInterlaceMode, gst::Fraction, Pictures)>>,
     history: Mutex<History>,
 }
 
-impl Deinterlace {
+impl Deinterlacer {
     fn settings(&self) -> Settings {
         self.active.lock().unwrap_or(*self.wanted.lock())
     }
 
-    fn picture(&self) -> Option<Picture> {
-        self.stream.lock().map(|(.., picture)| picture)
+    fn pictures(&self) -> Option<Pictures> {
+        self.stream.lock().map(|(.., pictures)| pictures)
     }
 
     /// A frame waits for the next one.
@@ -88,23 +88,39 @@ impl Deinterlace {
     }
 }
 
+/// Caps with no `interlace-mode` are progressive. An element upstream that accepts only subsets of the answer, as
+/// `textoverlay` does, would refuse them if every structure had that field.
+fn admit_unlabelled(query: &mut gst::query::Caps) {
+    let unlabelled = query.filter().is_some_and(|filter| filter.iter().all(|it| !it.has_field("interlace-mode")));
+    let Some(answer) = query.result_owned().filter(|_| unlabelled) else { return };
+    let mut result = answer.clone();
+    for (fields, features) in
+        answer.iter_with_features().filter(|(it, _)| it.get("interlace-mode") == Ok("progressive"))
+    {
+        let mut fields = fields.to_owned();
+        fields.remove_field("interlace-mode");
+        result.merge_structure_full(fields, Some(features.to_owned()));
+    }
+    query.set_result(&result);
+}
+
 #[glib::object_subclass]
-impl ObjectSubclass for Deinterlace {
+impl ObjectSubclass for Deinterlacer {
     const NAME: &'static str = "GstRsCudaDeinterlace";
-    type Type = super::Deinterlace;
+    type Type = super::Deinterlacer;
     type ParentType = Transform;
 }
 
-static PROPERTIES: Properties<Deinterlace> =
-    Properties::new(|| Settings::table().locked(|own: &Deinterlace| &own.wanted));
+static PROPERTIES: Properties<Deinterlacer> =
+    Properties::new(|| Settings::table().locked(|own: &Deinterlacer| &own.wanted));
 
-impl ObjectImpl for Deinterlace {
+impl ObjectImpl for Deinterlacer {
     property::methods!(PROPERTIES);
 }
 
-impl GstObjectImpl for Deinterlace {}
+impl GstObjectImpl for Deinterlacer {}
 
-impl ElementImpl for Deinterlace {
+impl ElementImpl for Deinterlacer {
     metadata!(
         "CUDA deinterlacer",
         "Filter/Effect/Video/Deinterlace/Hardware",
@@ -113,11 +129,11 @@ impl ElementImpl for Deinterlace {
 
     pad_templates!({
         let either = [caps::convertible(), caps::alternate(caps::convertible())].into_iter().collect();
-        caps::templates(&either, &either)
+        caps::templates(&caps::and_overlays(&either, &caps::convertible(), caps::Memory::Cuda), &either)
     });
 }
 
-impl BaseTransformImpl for Deinterlace {
+impl BaseTransformImpl for Deinterlacer {
     transform::methods!();
 
     fn stop(&self) -> Result<(), gst::ErrorMessage> {
@@ -157,22 +173,35 @@ impl BaseTransformImpl for Deinterlace {
             let _ = self.drain();
         }
         let answered = BaseTransformImplExt::parent_query(self, direction, query);
-        if let (true, gst::PadDirection::Src, gst::QueryViewMut::Latency(query)) =
-            (answered, direction, query.view_mut())
-        {
-            let ((live, least, most), own) = (query.result(), self.latency());
-            query.set(live, least.saturating_add(own), most.opt_saturating_add(own));
+        match (answered, direction, query.view_mut()) {
+            (true, gst::PadDirection::Src, gst::QueryViewMut::Latency(query)) => {
+                let ((live, least, most), own) = (query.result(), self.latency());
+                query.set(live, least.saturating_add(own), most.opt_saturating_add(own));
+            }
+            (true, gst::PadDirection::Sink, gst::QueryViewMut::Caps(query)) => admit_unlabelled(query),
+            _ => (),
         }
         answered
     }
 }
 
-impl TransformImpl for Deinterlace {
+impl TransformImpl for Deinterlacer {
     const OPERATION: &'static str = "deinterlace a frame";
     const COPIES_CROPS: bool = true;
 
     fn opposite_caps(&self, direction: gst::PadDirection, caps: &gst::Caps) -> gst::Caps {
-        self.settings().opposite_caps(direction, caps)
+        caps::drawing_overlays(direction, caps, |caps| {
+            caps::or_recoloured(&self.settings().opposite_caps(direction, caps))
+        })
+    }
+
+    /// It converts only if downstream cannot take the input's format and colour.
+    fn fixate(&self, direction: gst::PadDirection, caps: &gst::Caps, allowed: gst::Caps) -> gst::Caps {
+        let same = caps::drawing_overlays(direction, caps, |caps| self.settings().opposite_caps(direction, caps));
+        match allowed.intersect_with_mode(&same, gst::CapsIntersectMode::First) {
+            same if same.is_empty() => fixate::fixate(caps, allowed, &Default::default()),
+            same => fixate::unchanged(caps, same, &self.base().opposite_pad(direction)),
+        }
     }
 
     fn configure(&self, input: &PadFormat, output: &PadFormat) -> memory::Result<bool> {
@@ -181,10 +210,11 @@ impl TransformImpl for Deinterlace {
         if mode == VideoInterlaceMode::Alternate && height < FEWEST_ROWS {
             refuse!("alternate fields need a frame of {FEWEST_ROWS} rows, and this has {height}");
         }
-        let mut progressive = output.caps.clone();
-        progressive.make_mut().set("interlace-mode", "progressive");
-        let picture = Picture::from_caps(&progressive, &PadFormat::new(&progressive)?.shape.info)?;
-        self.change_latency(|| *self.stream.lock() = Some((mode, info.fps(), picture)));
+        let pictures = Pictures::new(input, output)?;
+        if pictures.differ() && output.shape.info.interlace_mode() == VideoInterlaceMode::Alternate {
+            refuse!("with mode=disabled, alternate fields cannot be converted to {}", output.shape.info.format());
+        }
+        self.change_latency(|| *self.stream.lock() = Some((mode, info.fps(), pictures)));
         Ok(!settings.deinterlaces(mode) && input.caps == output.caps)
     }
 
@@ -193,15 +223,22 @@ impl TransformImpl for Deinterlace {
     }
 
     fn process(&self, negotiated: &mut Negotiated, mut buffer: gst::Buffer) -> memory::Result<Option<gst::Buffer>> {
-        let (settings, picture) = (self.settings(), self.picture().ok_or(gst::FlowError::NotNegotiated)?);
+        let (settings, pictures) = (self.settings(), self.pictures().ok_or(gst::FlowError::NotNegotiated)?);
         let [input, output] = [negotiated.input, negotiated.output].map(|pad| pad.shape.info.interlace_mode());
+        buffer = negotiated.with_overlays(buffer)?;
         if settings.deinterlaces(input) {
             let backwards = self.obj().segment().rate() < 0.0;
-            self.history.lock().add(negotiated, &settings, &picture, buffer, backwards)?;
+            self.history.lock().add(negotiated, &settings, &pictures.input, buffer, backwards)?;
             return self.next_output(negotiated);
         }
         let part = negotiated.part(&buffer, negotiated.downstream.crops)?;
-        if part.window.is_some() {
+        if pictures.differ() {
+            let frame = negotiated.queue.on_device(&buffer, &part.layout)?;
+            let (mut converted, target) = negotiated.acquire(Kind::Device, part.size)?;
+            pictures.convert(negotiated.queue, &frame, part.size, &target)?;
+            negotiated.copy_metas(&buffer, &part, converted.make_mut())?;
+            buffer = converted;
+        } else if part.window.is_some() {
             buffer = negotiated.transfer(&buffer, &part, Kind::Device)?;
         }
         if input != output && buffer.video_flags().intersects(FIELD_FLAGS) {
@@ -211,6 +248,6 @@ impl TransformImpl for Deinterlace {
     }
 
     fn next_output(&self, negotiated: &mut Negotiated) -> memory::Result<Option<gst::Buffer>> {
-        self.picture().map_or(Ok(None), |picture| self.history.lock().next(negotiated, &self.settings(), &picture))
+        self.pictures().map_or(Ok(None), |pictures| self.history.lock().next(negotiated, &self.settings(), &pictures))
     }
 }

@@ -7,10 +7,11 @@
 
 mod history;
 mod imp;
+mod pictures;
 mod settings;
 
 use super::base::Transform;
 
 gst::glib::wrapper! {
-    pub struct Deinterlace(ObjectSubclass<imp::Deinterlace>) @extends Transform, gst_base::BaseTransform, gst::Element, gst::Object;
+    pub struct Deinterlacer(ObjectSubclass<imp::Deinterlacer>) @extends Transform, gst_base::BaseTransform, gst::Element, gst::Object;
 }

@@ -12,7 +12,7 @@ use crate::video::job::deinterlace::Method;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, glib::Enum)]
 #[enum_type(name = "GstRsCudaDeinterlaceFields")]
-pub enum Fields {
+pub enum FieldSelection {
     #[default]
     #[enum_value(name = "A frame for each field, at twice the rate", nick = "all")]
     All,
@@ -36,7 +36,7 @@ pub enum FieldOrder {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, glib::Enum)]
 #[enum_type(name = "GstRsCudaDeinterlaceMode")]
-pub enum Mode {
+pub enum DeinterlaceMode {
     #[default]
     #[enum_value(name = "Deinterlace what is labelled as interlaced", nick = "auto")]
     Auto,
@@ -49,9 +49,9 @@ pub enum Mode {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Settings {
     pub method: Method,
-    pub fields: Fields,
+    pub fields: FieldSelection,
     pub order: FieldOrder,
-    pub mode: Mode,
+    pub mode: DeinterlaceMode,
 }
 
 /// A frame rate, or a list or a range of them, times `factor`. The largest stands for any.
@@ -85,13 +85,14 @@ impl Settings {
     }
 
     pub fn deinterlaces(&self, input: VideoInterlaceMode) -> bool {
-        self.mode == Mode::Interlaced || (self.mode == Mode::Auto && input != VideoInterlaceMode::Progressive)
+        self.mode == DeinterlaceMode::Interlaced
+            || (self.mode == DeinterlaceMode::Auto && input != VideoInterlaceMode::Progressive)
     }
 
     /// The interlace modes that the input and the output can have together, the best first.
     fn routes(&self) -> impl Iterator<Item = [VideoInterlaceMode; 2]> {
         use VideoInterlaceMode::*;
-        let disabled = self.mode == Mode::Disabled;
+        let disabled = self.mode == DeinterlaceMode::Disabled;
         let inputs = [Progressive, Interleaved, Mixed, Alternate].into_iter();
         let progressive = inputs.clone().filter(move |&mode| !disabled || mode != Alternate);
         progressive.map(|mode| [mode, Progressive]).chain(inputs.filter(move |_| disabled).map(|mode| [mode; 2]))
@@ -119,7 +120,7 @@ impl Settings {
                 }
                 if let Ok(rate) = structure.value("framerate").cloned()
                     && self.deinterlaces(route[0])
-                    && self.fields == Fields::All
+                    && self.fields == FieldSelection::All
                 {
                     structure.set_value("framerate", scaled(&rate, [[2, 1], [1, 2]][own]));
                 }
@@ -136,7 +137,7 @@ impl Settings {
     }
 
     pub fn is_interlaced(&self, info: &VideoInfo, buffer: &gst::BufferRef) -> bool {
-        self.mode == Mode::Interlaced
+        self.mode == DeinterlaceMode::Interlaced
             || info.interlace_mode() != VideoInterlaceMode::Mixed
             || buffer.video_flags().intersects(Flags::INTERLACED | Flags::ONEFIELD)
     }

@@ -14,6 +14,7 @@ use crate::negotiation::caps::{
     self,
     Memory::{Cuda, Gl, System},
 };
+use crate::negotiation::{fixate, neighbours};
 
 #[derive(Default)]
 pub struct Download {
@@ -92,6 +93,11 @@ impl TransformImpl for Download {
             gst::PadDirection::Sink => caps::moved(caps, &[Cuda], &[Gl, System]),
             _ => caps::moved(caps, &[System, Gl], &[Cuda]),
         })
+    }
+
+    fn fixate(&self, direction: gst::PadDirection, caps: &gst::Caps, allowed: gst::Caps) -> gst::Caps {
+        let pad = self.base().opposite_pad(direction);
+        fixate::unchanged(caps, neighbours::host_unless_asked(&pad, allowed), &pad)
     }
 
     fn configure(&self, input: &PadFormat, output: &PadFormat) -> memory::Result<bool> {

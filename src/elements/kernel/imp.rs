@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use gst::glib;
+use gst::prelude::*;
 use gst::subclass::prelude::*;
 use gst_base::subclass::prelude::*;
 use parking_lot::Mutex;
@@ -31,6 +32,14 @@ impl Default for Settings {
     }
 }
 
+impl Settings {
+    fn read(&self, queue: &Queue) -> memory::Result<UserKernel> {
+        let Some(path) = self.location.as_ref().map(PathBuf::from) else { refuse!("location is not set") };
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        UserKernel::load(&queue.gpu.context, &path, self.function.as_deref().unwrap_or(&stem))
+    }
+}
+
 #[derive(Default)]
 pub struct Kernel {
     settings: Mutex<Settings>,
@@ -38,18 +47,22 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// The settings for one frame, with their kernel loaded.
-    fn settle(&self, queue: &Queue, kernel: &mut Option<UserKernel>) -> memory::Result<Settings> {
+    /// The settings for one frame, with their kernel loaded. If that fails while playing, the old one stays.
+    fn load(&self, queue: &Queue, kernel: &mut Option<UserKernel>) -> memory::Result<Settings> {
         let settings = {
             let mut own = self.settings.lock();
             Settings { stale: std::mem::take(&mut own.stale), ..own.clone() }
         };
-        kernel.take_if(|_| settings.stale);
         padded::<MAX_PARAMETERS>("parameters", &settings.parameters, 0..=MAX_PARAMETERS)?;
-        if kernel.is_none() {
-            let Some(path) = settings.location.as_ref().map(PathBuf::from) else { refuse!("location is not set") };
-            let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-            *kernel = Some(UserKernel::load(&queue.gpu.context, &path, settings.function.as_deref().unwrap_or(&stem))?);
+        if settings.stale || kernel.is_none() {
+            match settings.read(queue) {
+                Ok(new) => *kernel = Some(new),
+                Err(cause) if kernel.is_some() => {
+                    let name = self.obj().name();
+                    gst::element_imp_warning!(self, gst::StreamError::Format, ("{name} keeps its kernel: {cause}"));
+                }
+                Err(cause) => return Err(cause),
+            }
         }
         Ok(settings)
     }
@@ -85,7 +98,10 @@ impl GstObjectImpl for Kernel {}
 impl ElementImpl for Kernel {
     metadata!("CUDA kernel", "Filter/Effect/Video/Hardware", "Runs your own CUDA kernel on each frame");
 
-    pad_templates!(caps::templates(&caps::any_frame(&[Memory::Cuda]), &caps::any_frame(&[Memory::Cuda])));
+    pad_templates!({
+        let frames = caps::any_frame(&[Memory::Cuda]);
+        caps::templates(&caps::and_overlays(&frames, &caps::convertible(), Memory::Cuda), &frames)
+    });
 }
 
 impl BaseTransformImpl for Kernel {
@@ -101,7 +117,11 @@ impl TransformImpl for Kernel {
     const OPERATION: &'static str = "run its kernel";
 
     fn begin(&self, queue: &mut Queue) -> memory::Result<()> {
-        self.settle(queue, &mut self.kernel.lock()).map(drop)
+        self.load(queue, &mut self.kernel.lock()).map(drop)
+    }
+
+    fn opposite_caps(&self, direction: gst::PadDirection, caps: &gst::Caps) -> gst::Caps {
+        caps::drawing_overlays(direction, caps, gst::Caps::clone)
     }
 
     fn configure(&self, _: &PadFormat, _: &PadFormat) -> memory::Result<bool> {
@@ -113,8 +133,9 @@ impl TransformImpl for Kernel {
     }
 
     fn process(&self, negotiated: &mut Negotiated, buffer: gst::Buffer) -> memory::Result<Option<gst::Buffer>> {
+        let buffer = negotiated.with_overlays(buffer)?;
         let mut kernel = self.kernel.lock();
-        let Settings { parameters, in_place, .. } = self.settle(negotiated.queue, &mut kernel)?;
+        let Settings { parameters, in_place, .. } = self.load(negotiated.queue, &mut kernel)?;
         let kernel = kernel.as_ref().ok_or(gst::FlowError::Flushing)?;
         let (part, pts) = (negotiated.part(&buffer, false)?, buffer.pts());
         let run = |queue: &mut Queue, frames: [&Frame; 2]| kernel.run(queue, frames, part.size, pts, &parameters);

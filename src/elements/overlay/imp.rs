@@ -117,6 +117,7 @@ impl State {
 
 impl TransformImpl for Overlay {
     const OPERATION: &'static str = "draw on a frame";
+    const WANTS_OVERLAYS: bool = true;
 
     fn opposite_caps(&self, direction: gst::PadDirection, caps: &gst::Caps) -> gst::Caps {
         caps::drawing_overlays(direction, caps, gst::Caps::clone)
@@ -130,10 +131,6 @@ impl TransformImpl for Overlay {
 
     fn takes_crops(&self, downstream_does: bool) -> bool {
         downstream_does
-    }
-
-    fn wants_overlays(&self, _: bool) -> bool {
-        true
     }
 
     fn process(&self, negotiated: &mut Negotiated, mut buffer: gst::Buffer) -> memory::Result<Option<gst::Buffer>> {

@@ -3,7 +3,7 @@
 
 use gst::ClockTime;
 
-use super::stream::{Input, Taken};
+use super::stream::{InputFrame, Taken};
 use crate::memory::{Frame, Result};
 use crate::negotiation::regions::Region;
 use crate::negotiation::slots::{self, Content, Templates};
@@ -16,7 +16,7 @@ use crate::video::media::{Picture, Rect};
 /// What a valid slot is to show.
 #[derive(Clone, Copy)]
 pub struct Cut<'a> {
-    pub input: &'a Input,
+    pub input: &'a InputFrame,
     pub running_time: Option<ClockTime>,
     /// The input's place among the frames on the device.
     pub frame: usize,

@@ -9,8 +9,8 @@ use gst_base::{Aggregator, AggregatorPad};
 use super::batch::{Batch, Cut, Painter, Slot};
 use super::latency::Latency;
 use super::live::{Head, Step};
-use super::settings::{Controls, Mode, Settings};
-use super::stream::{Input, Stream, Taken};
+use super::settings::{BatchMode, Controls, Settings};
+use super::stream::{InputFrame, InputStream, Taken};
 use super::{keep, timing};
 use crate::memory::{Frame, Kind, Result};
 use crate::negotiation::allocation::DownstreamAllocation;
@@ -28,7 +28,7 @@ pub struct Batcher {
     target: Picture,
     spare: Templates,
     /// In the order of their pads' numbers.
-    streams: Vec<Stream>,
+    streams: Vec<InputStream>,
     /// What released pads had begun.
     orphans: Vec<Batch>,
     /// With the slots of its batches.
@@ -63,7 +63,7 @@ impl Batcher {
         let mut known = std::mem::take(&mut self.streams);
         let stream = |pad: AggregatorPad| match known.iter().position(|stream| stream.pad == pad) {
             Some(index) => known.swap_remove(index),
-            None => Stream::new(pad, self.settings.mode == Mode::Regions),
+            None => InputStream::new(pad, self.settings.mode == BatchMode::Regions),
         };
         self.streams = timing::sorted_pads(element.upcast_ref()).into_iter().map(stream).collect();
         self.orphans.extend(known.into_iter().filter_map(|stream| Some(stream.open?.0)));
@@ -74,7 +74,7 @@ impl Batcher {
     }
 
     pub fn flush(&mut self) {
-        self.streams.iter_mut().for_each(Stream::flush);
+        self.streams.iter_mut().for_each(InputStream::flush);
         self.orphans.clear();
     }
 
@@ -112,7 +112,7 @@ impl Batcher {
         if taken.is_empty() && self.orphans.is_empty() {
             return latency.deadline(self.streams.iter().filter_map(|stream| stream.open.as_ref()?.1).min()?);
         }
-        if awaited.is_empty() || self.settings.mode == Mode::Frames {
+        if awaited.is_empty() || self.settings.mode == BatchMode::Frames {
             return Some(ClockTime::ZERO);
         }
         let since = taken.into_iter().filter_map(|index| {
@@ -131,7 +131,7 @@ impl Batcher {
         live: Option<&Latency>,
         timed_out: bool,
     ) -> Result<()> {
-        let stacks = self.settings.mode == Mode::Frames;
+        let stacks = self.settings.mode == BatchMode::Frames;
         let (Step { taken, awaited, .. }, complete) = self.step(live.is_some() && !stacks);
         if stacks {
             self.close_stacks(element, live.and_then(|live| live.timeout))?;
@@ -160,7 +160,7 @@ impl Batcher {
         };
         for &stream in streams {
             let Some(mut taken) = self.streams[stream].take(stream)? else { continue };
-            if let Some(input) = taken.input.as_ref().filter(|_| self.settings.mode == Mode::Regions) {
+            if let Some(input) = taken.input.as_ref().filter(|_| self.settings.mode == BatchMode::Regions) {
                 match boxes(&input.buffer, input.crop) {
                     none if none.is_empty() => taken.input = None,
                     boxes => round.boxes.push(boxes),
@@ -186,7 +186,7 @@ impl Batcher {
     /// The whole of each frame of a round, with its stream's number.
     fn cuts<'a>(&self, controls: &Controls, round: &'a Round) -> Vec<(usize, Cut<'a>)> {
         let inputs = round.taken.iter().filter_map(|taken| Some((taken, taken.input.as_ref()?)));
-        let cut = |(frame, (&Taken { stream, running_time, .. }, input)): (usize, (&Taken, &'a Input))| {
+        let cut = |(frame, (&Taken { stream, running_time, .. }, input)): (usize, (&Taken, &'a InputFrame))| {
             let orientation = controls.orientation().unwrap_or_else(|| self.streams[stream].tagged_orientation());
             (stream, Cut { input, running_time, frame, crop: input.crop, orientation, region: None })
         };
@@ -196,7 +196,7 @@ impl Batcher {
     /// Puts a round's frames, or their boxes, in as many batches as they take, and in at least one.
     fn deal(&mut self, element: &Aggregator, controls: &Controls, round: &Round) -> Result<()> {
         let (cuts, mut slots) = (self.cuts(controls, round), Vec::<Slot>::new());
-        if self.settings.mode == Mode::Regions {
+        if self.settings.mode == BatchMode::Regions {
             for (&(stream, whole), boxes) in cuts.iter().zip(&round.boxes) {
                 slots.extend(boxes.iter().map(|(crop, index, region)| {
                     (
@@ -246,7 +246,7 @@ impl Batcher {
     /// Pushes the stacks whose streams have ended or left, and those that have waited for `timeout`.
     fn close_stacks(&mut self, element: &Aggregator, timeout: Option<ClockTime>) -> Result<()> {
         let overdue = timeout.and_then(|timeout| element.current_running_time()?.checked_sub(timeout));
-        for Stream { open, pad, .. } in &mut self.streams {
+        for InputStream { open, pad, .. } in &mut self.streams {
             let is_due = |since: Option<ClockTime>| since.zip(overdue).is_some_and(|(since, overdue)| since <= overdue);
             self.orphans.extend(open.take_if(|(_, since)| pad.is_eos() || is_due(*since)).map(|(batch, _)| batch));
         }

@@ -26,7 +26,7 @@ use crate::runtime::{DeviceBinding, Queue};
 use crate::video::media::tensor;
 
 #[derive(Default)]
-pub struct Tensor {
+pub struct TensorBatcher {
     device: DeviceBinding,
     pub(super) settings: Mutex<Settings>,
     controls: Mutex<Controls>,
@@ -36,31 +36,31 @@ pub struct Tensor {
     batcher: Mutex<Option<Batcher>>,
 }
 
-static PROPERTIES: Properties<Tensor> = Properties::new(|| {
-    let mut properties = Settings::table().locked(|own: &Tensor| &own.settings);
-    properties.extend(Controls::table().locked(|own: &Tensor| &own.controls));
+static PROPERTIES: Properties<TensorBatcher> = Properties::new(|| {
+    let mut properties = Settings::table().locked(|own: &TensorBatcher| &own.settings);
+    properties.extend(Controls::table().locked(|own: &TensorBatcher| &own.controls));
     let blurb = "The nanoseconds that a live frame may wait for the rest of its batch. -1 goes by the sources' latency";
     properties.push(Property::new(
         Declaration::new("batch-timeout", "Batch timeout", blurb).controllable(),
         None,
-        |own: &Tensor| own.latency.lock().timeout,
-        Tensor::set_timeout,
+        |own: &TensorBatcher| own.latency.lock().timeout,
+        TensorBatcher::set_timeout,
     ));
     let blurb = "How to turn or flip the frames. auto follows each stream's orientation tag";
     properties.push(Property::new(
         Declaration::new("video-direction", "Video direction", blurb),
         VideoOrientationMethod::Identity,
-        |own: &Tensor| own.controls.lock().direction,
+        |own: &TensorBatcher| own.controls.lock().direction,
         |own, direction| match direction {
             VideoOrientationMethod::Custom => gst::warning!(CAT, imp = own, "custom is no direction"),
             _ => own.controls.lock().direction = direction,
         },
     ));
-    properties.extend(device::properties(|own: &Tensor| &own.device));
+    properties.extend(device::properties(|own: &TensorBatcher| &own.device));
     properties
 });
 
-impl Tensor {
+impl TensorBatcher {
     fn with_batcher<T>(&self, work: impl FnOnce(&mut Batcher) -> memory::Result<T>) -> memory::Result<T> {
         let mut batcher = self.batcher.lock();
         let batcher = batcher.as_mut().ok_or(gst::FlowError::Flushing)?;
@@ -92,13 +92,13 @@ impl Tensor {
 }
 
 #[glib::object_subclass]
-impl ObjectSubclass for Tensor {
+impl ObjectSubclass for TensorBatcher {
     const NAME: &'static str = "GstRsCudaTensor";
-    type Type = super::Tensor;
+    type Type = super::TensorBatcher;
     type ParentType = gst_base::Aggregator;
 }
 
-impl ObjectImpl for Tensor {
+impl ObjectImpl for TensorBatcher {
     fn constructed(&self) {
         self.parent_constructed();
         self.follow_flushes();
@@ -112,9 +112,9 @@ impl ObjectImpl for Tensor {
     property::methods!(PROPERTIES);
 }
 
-impl GstObjectImpl for Tensor {}
+impl GstObjectImpl for TensorBatcher {}
 
-impl ElementImpl for Tensor {
+impl ElementImpl for TensorBatcher {
     metadata!(
         "CUDA tensor batcher",
         "Filter/Converter/Video/Tensor/Hardware",
@@ -136,7 +136,7 @@ impl ElementImpl for Tensor {
     }
 }
 
-impl DeviceAggregator for Tensor {
+impl DeviceAggregator for TensorBatcher {
     fn device(&self) -> &DeviceBinding {
         &self.device
     }
@@ -164,7 +164,7 @@ impl DeviceAggregator for Tensor {
     }
 }
 
-impl AggregatorImpl for Tensor {
+impl AggregatorImpl for TensorBatcher {
     aggregator::methods!();
 
     fn sink_event(&self, pad: &AggregatorPad, event: gst::Event) -> bool {
@@ -204,7 +204,8 @@ impl AggregatorImpl for Tensor {
         self.follow_controllers();
         let (object, controls, latency) = (self.obj(), *self.controls.lock(), *self.latency.lock());
         let live = (latency.live && object.latency().is_some()).then_some(&latency);
-        let pushed = self.with_batcher(|batcher| batcher.aggregate(object.upcast_ref(), &controls, live, timeout));
+        let aggregate = |batcher: &mut Batcher| batcher.aggregate(object.upcast_ref(), &controls, live, timeout);
+        let pushed = self.device.stats.watching(|| self.with_batcher(aggregate));
         pushed.map(|()| gst::FlowSuccess::Ok).map_err(|error| self.device.stats.fail("make a batch", &error))
     }
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MPL-2.0
 //! `keep-frames`. An application may hold any number of batches, and a decoder has only a few frames.
 
-use super::stream::{Input, Stream};
+use super::stream::{InputFrame, InputStream};
 use crate::memory::{Frame, Pool, Result};
 use crate::negotiation::metas;
 use crate::runtime::{Counter, Queue};
@@ -10,8 +10,8 @@ use crate::runtime::{Counter, Queue};
 /// can make more, and else a copy, which then takes the place of its one of `frames`.
 pub fn keep<'a>(
     queue: &mut Queue,
-    streams: &mut [Stream],
-    inputs: impl Iterator<Item = (usize, &'a mut Input)>,
+    streams: &mut [InputStream],
+    inputs: impl Iterator<Item = (usize, &'a mut InputFrame)>,
     frames: &mut [Frame],
 ) -> Result<()> {
     // No fence keeps the originals from being written again until their copies are queued.

@@ -17,10 +17,10 @@ mod stream;
 mod timing;
 
 gst::glib::wrapper! {
-    pub struct Tensor(ObjectSubclass<imp::Tensor>) @extends gst_base::Aggregator, gst::Element, gst::Object;
+    pub struct TensorBatcher(ObjectSubclass<imp::TensorBatcher>) @extends gst_base::Aggregator, gst::Element, gst::Object;
 }
 
-impl Tensor {
+impl TensorBatcher {
     /// For `api::Batch`, which makes batches with no pipeline.
     pub fn settings(&self) -> settings::Settings {
         gst::subclass::prelude::ObjectSubclassIsExt::imp(self).settings.lock().clone()

@@ -16,7 +16,7 @@ use crate::video::{MAX_SIDE, refuse};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, glib::Enum)]
 #[enum_type(name = "GstRsCudaTensorLayout")]
-enum Layout {
+enum DimensionOrder {
     #[default]
     #[enum_value(name = "Batch, channel, row, column", nick = "nchw")]
     Nchw,
@@ -38,7 +38,7 @@ enum ChannelOrder {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, glib::Enum)]
 #[enum_type(name = "GstRsCudaBatchMode")]
-pub enum Mode {
+pub enum BatchMode {
     #[default]
     #[enum_value(name = "A slot for each stream", nick = "streams")]
     Streams,
@@ -53,11 +53,11 @@ const USUAL_SLOTS: usize = 16;
 
 #[derive(Debug, Clone)]
 pub struct Settings {
-    pub mode: Mode,
+    pub mode: BatchMode,
     batch_size: u32,
     size: [u32; 2],
     data_type: DataType,
-    layout: Layout,
+    layout: DimensionOrder,
     order: ChannelOrder,
     mean: Vec<f64>,
     deviation: Vec<f64>,
@@ -66,11 +66,11 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Settings {
-            mode: Mode::default(),
+            mode: BatchMode::default(),
             batch_size: 0,
             size: [640; 2],
             data_type: DataType::default(),
-            layout: Layout::default(),
+            layout: DimensionOrder::default(),
             order: ChannelOrder::default(),
             mean: vec![0.0; 3],
             deviation: vec![1.0; 3],
@@ -131,7 +131,11 @@ impl Settings {
         if self.data_type == DataType::Uint8 && (gain, bias) != ([1.0; 3], [0.0; 3]) {
             refuse!("uint8 holds plain codes, so it cannot take mean {mean:?} and std {deviation:?}");
         }
-        Ok((self.data_type != DataType::Uint8).then_some(Floats { gain, bias, bfloat: false }))
+        Ok((self.data_type != DataType::Uint8).then_some(Floats {
+            gain,
+            bias,
+            bfloat: self.data_type == DataType::Bfloat16,
+        }))
     }
 
     /// A slot: full-range sRGB with square pixels, or its luma with the weights of BT.601.
@@ -140,8 +144,10 @@ impl Settings {
         let depth = 8 * self.data_type.bytes() as u32;
         let format = match (self.order, self.layout) {
             (ChannelOrder::Gray, _) => Format { family: Family::Grey, ..format::rgb("tensor", planar(depth, &[0])) },
-            (_, Layout::Nchw) => format::rgb("tensor", planar(depth, &self.places())),
-            (_, Layout::Nhwc) => format::rgb("tensor", packed(depth, 3, &self.places().map(|place| place as u32))),
+            (_, DimensionOrder::Nchw) => format::rgb("tensor", planar(depth, &self.places())),
+            (_, DimensionOrder::Nhwc) => {
+                format::rgb("tensor", packed(depth, 3, &self.places().map(|place| place as u32)))
+            }
         };
         let mut plain = Picture::from_caps(info.to_caps()?.as_ref(), &info)?;
         plain.colour.matrix = VideoColorMatrix::Bt601;
@@ -150,7 +156,7 @@ impl Settings {
 
     pub fn slots(&self, streams: usize) -> usize {
         match (self.batch_size, self.mode) {
-            (0, Mode::Streams) => streams.max(1),
+            (0, BatchMode::Streams) => streams.max(1),
             (0, _) => USUAL_SLOTS,
             (size, _) => size as usize,
         }
@@ -159,7 +165,8 @@ impl Settings {
     pub fn tensor(&self, slots: usize) -> Result<Tensor> {
         let [width, height] = self.size.map(|side| side as i32);
         let channels = if self.order == ChannelOrder::Gray { 1 } else { 3 };
-        let slot = if self.layout == Layout::Nchw { [channels, height, width] } else { [height, width, channels] };
+        let slot =
+            if self.layout == DimensionOrder::Nchw { [channels, height, width] } else { [height, width, channels] };
         Ok(Tensor::new([slots as i32].into_iter().chain(slot).collect(), self.data_type)?)
     }
 }

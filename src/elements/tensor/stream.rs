@@ -27,10 +27,10 @@ pub struct Taken {
     pub running_time: Option<ClockTime>,
     pub duration: Option<ClockTime>,
     /// `None` for a gap.
-    pub input: Option<Input>,
+    pub input: Option<InputFrame>,
 }
 
-pub struct Input {
+pub struct InputFrame {
     pub buffer: gst::Buffer,
     pub layout: Layout,
     pub picture: Picture,
@@ -40,7 +40,7 @@ pub struct Input {
     pub kept: Option<gst::Sample>,
 }
 
-pub struct Stream {
+pub struct InputStream {
     pub pad: AggregatorPad,
     pub templates: Templates,
     pub cadence: Cadence,
@@ -55,10 +55,10 @@ pub struct Stream {
     copies: Option<([u32; 2], OutputPool)>,
 }
 
-impl Stream {
+impl InputStream {
     pub fn new(pad: AggregatorPad, regions: bool) -> Self {
         let (cadence, waits_since, open, format, tagged, copies) = Default::default();
-        Stream {
+        InputStream {
             templates: Templates::new(Some(&pad.name()), regions),
             pad,
             cadence,
@@ -126,7 +126,7 @@ impl Stream {
             || buffer.video_flags().contains(VideoBufferFlags::TFF);
         let fields = if picture.interlaced { Fields::One((!top_first).into()) } else { Fields::Progressive };
         let crop = located.crop.unwrap_or(Rect::whole(located.size));
-        let input = Input { buffer, layout: located.layout, picture, crop, fields, kept: None };
+        let input = InputFrame { buffer, layout: located.layout, picture, crop, fields, kept: None };
         Ok(Some(Taken { stream, running_time, duration, input: Some(input) }))
     }
 

@@ -18,17 +18,19 @@ pub enum DataType {
     Float16,
     #[enum_value(name = "8-bit codes, 0 to 255", nick = "uint8")]
     Uint8,
+    #[enum_value(name = "16-bit floating point, with float32's range", nick = "bfloat16")]
+    Bfloat16,
 }
 
 impl DataType {
-    const ALL: [DataType; 3] = [DataType::Float32, DataType::Float16, DataType::Uint8];
+    const ALL: [DataType; 4] = [DataType::Float32, DataType::Float16, DataType::Uint8, DataType::Bfloat16];
 
     pub fn name(self) -> &'static str {
-        ["float32", "float16", "uint8"][self as usize]
+        ["float32", "float16", "uint8", "bfloat16"][self as usize]
     }
 
     pub fn bytes(self) -> usize {
-        [4, 2, 1][self as usize]
+        [4, 2, 1, 2][self as usize]
     }
 }
 
@@ -71,7 +73,10 @@ impl Tensor {
         match caps.structure(0).and_then(read) {
             Some((dims, data_type)) => Self::new(dims, data_type),
             None => {
-                refuse!("a tensor needs dims, dims-order=row-major and a type of float32, float16 or uint8: {caps}")
+                refuse!(
+                    "a tensor needs dims, dims-order=row-major and a type of \
+                     float32, float16, bfloat16 or uint8: {caps}"
+                )
             }
         }
     }

@@ -165,14 +165,23 @@ fn an_open_output_follows_the_largest_input() {
     assert_eq!(negotiated("", "", &[logo, plain]), "NV12 68x36 30 bt601");
     assert_eq!(negotiated("", "", &[logo]), "BGRA 68x8 25 sRGB");
     assert_eq!(negotiated("", "", &[("format=GRAY8,width=99,framerate=60/1", ""), plain]), "NV12 99x36 60 bt601");
-    assert_eq!(negotiated("", "", &[plain, ("", "xpos=2147483647")]), "NV12 64x36 30 bt601");
+    assert_eq!(negotiated("", "width=64", &[plain, ("", "xpos=2147483647")]), "NV12 64x36 30 bt601");
     assert_eq!(negotiated("", "format={RGB,I420},width=[1,50]", &[plain]), "I420 50x36 30 bt601");
     assert_eq!(negotiated("background=transparent", "", &[plain]), "AYUV 64x36 30 bt601");
-    let hdr = ("format=P010_10LE,width=80,colorimetry=bt2100-pq", "");
-    assert_eq!(negotiated("", "", &[plain, hdr]), "P010_10LE 80x36 30 bt2100-pq");
-    assert_eq!(negotiated("", "format=NV12", &[plain, hdr]), "NV12 80x36 30 bt709");
 
     assert_eq!(negotiated("layout=grid", "", &[hd, plain]), "NV12 3840x1080 30 bt709");
     assert_eq!(negotiated("layout=grid", "", &[hd; 9]), "NV12 3840x2160 30 bt709");
     assert_eq!(negotiated("layout=grid columns=1", "width=960", &[hd; 2]), "NV12 960x1080 30 bt709");
+}
+
+#[test]
+fn an_open_output_is_hdr_only_if_every_input_is() {
+    let (plain, hdr) = (("", ""), ("format=P010_10LE,width=80,colorimetry=bt2100-pq", ""));
+    assert_eq!(negotiated("", "", &[plain, hdr]), "NV12 80x36 30 bt709");
+    assert_eq!(negotiated("", "", &[("width=96", ""), hdr]), "NV12 96x36 30 bt601");
+    assert_eq!(negotiated("", "format=P010_10LE", &[plain, hdr]), "P010_10LE 80x36 30 bt709");
+    assert_eq!(negotiated("background=transparent", "", &[plain, hdr]), "AYUV 80x36 30 bt709");
+    assert_eq!(negotiated("", "colorimetry=bt2100-pq", &[plain, hdr]), "P010_10LE 80x36 30 bt2100-pq");
+    assert_eq!(negotiated("", "", &[hdr, hdr]), "P010_10LE 80x36 30 bt2100-pq");
+    assert_eq!(negotiated("", "format=NV12", &[hdr, hdr]), "NV12 80x36 30 bt709");
 }

@@ -31,7 +31,9 @@ fn caps_that_cannot_be_read() {
 fn an_output_that_cannot_be_made() {
     for (output, properties, words) in [
         ("width=8,height=16385", "", ["8x16385", "16384"]),
-        ("", "xpos=9 width=2147483647", ["2147483647x8", "16384"]),
+        ("", "xpos=9 width=2147483647", ["2147483656x8", "16384"]),
+        ("", "xpos=20000", ["sink_0, at xpos=20000", "16384"]),
+        ("width=8", "ypos=2147483647", ["ypos=2147483647", "16384"]),
         ("framerate=0/1", "", ["rate above 0", "0/1"]),
     ] {
         let rig = Rig::new("", output);

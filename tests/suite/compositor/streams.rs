@@ -185,3 +185,32 @@ fn regions_follow_their_layer() {
         assert_eq!(regions, ["car (1, 2, 3, 4)", "face (75, 5, 5, 4)", "overhanging (95, 0, 5, 5)"]);
     }
 }
+
+/// The even rows of frame `n` are `10 + 20 n`, and the odd ones 10 more.
+#[test]
+fn each_field_is_shown_at_its_time_if_the_rate_has_room() {
+    let millisecond = gst::ClockTime::MSECOND;
+    for (order, output, late, expected) in [
+        ("top", "", 0, &[10, 20, 30, 40, 50, 60][..]),
+        ("bottom", "", 0, &[20, 10, 40, 30, 60, 50]),
+        ("top", "framerate=60/1", 8, &[10, 20, 30, 40, 50, 60]),
+        ("top", "framerate=120/1", 0, &[10, 10, 20, 20, 30, 30, 40, 40]),
+        ("top", "framerate=30/1", 0, &[10, 30, 50]),
+    ] {
+        let rig = Rig::new("", output);
+        let fields = format!("interlace-mode=interleaved,field-order={order}-field-first");
+        let caps = caps::with(&caps::host("GRAY8", 8, 8), &fields);
+        let feed = rig.add(&caps, "");
+        for number in 0..3 {
+            let rows = (0..64).map(|index| 10 + 20 * number + index / 8 % 2 * 10);
+            let mut buffer = gst::Buffer::from_slice(rows.collect::<Vec<u8>>());
+            // As in Matroska, the times are whole milliseconds.
+            buffer.make_mut().set_pts(millisecond * (time(number.into()).mseconds() + late));
+            buffer.make_mut().set_duration(millisecond * 33);
+            feed.source.push(buffer).unwrap();
+        }
+        feed.end();
+        let shown = std::iter::from_fn(|| rig.next()).map(|output| output.samples().planes[0].at(3, 3) as u8);
+        assert_eq!(shown.take(expected.len()).collect::<Vec<_>>(), expected, "{order} first, to {output}");
+    }
+}

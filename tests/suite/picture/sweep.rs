@@ -37,7 +37,9 @@ fn check(case: &Case, rng: &mut Rng, tally: &mut Tally) {
     let output = chain.read(&first);
     tally.compare(case, &source, &output);
     if kernel_frames(&chain) == 0 {
-        return;
+        let converter: gst_base::BaseTransform = gst::prelude::Cast::downcast(chain.element("convert")).unwrap();
+        let passes = gst_base::prelude::BaseTransformExt::is_passthrough(&converter);
+        return tally.require(passes, case, "no kernel ran, and yet the frame is to change");
     }
     tally.require(has_clean_padding_bits(&output), case, "padding bits are wrong");
 

@@ -112,8 +112,7 @@ fn every_driver_call_fails_in_its_turn() {
                 let Some((call, (seen, errors, _))) = sim::failing(nth, failure.0, trial) else { continue };
                 let what = format!("{mode}: call {nth} of {calls} ({call}): {errors:#?} {:?}", seen.wrong);
                 // A run may make fewer calls than the first, and fail one as it ends. Only the log is then left to tell.
-                // The same goes for a linker that cannot be freed while a batch is made.
-                let logged = (seen.valid == slots || call == "cuLinkDestroy") && log.lock().contains(&call);
+                let logged = seen.valid == slots && log.lock().contains(&call);
                 assert!(seen.wrong.is_empty() && (logged || is_posted(&errors, &call, failure, &log.lock())), "{what}");
                 assert_eq!((sim::census(), sim::violations()), (idle.clone(), 0), "{what}");
             }

@@ -131,6 +131,9 @@ impl Batch {
         match self.caps.get("type").unwrap() {
             "float32" => self.bytes.as_chunks().0.iter().map(|&bytes| f32::from_ne_bytes(bytes).into()).collect(),
             "float16" => self.bytes.as_chunks().0.iter().map(|&bytes| half::f16::from_ne_bytes(bytes).into()).collect(),
+            "bfloat16" => {
+                self.bytes.as_chunks().0.iter().map(|&bytes| half::bf16::from_ne_bytes(bytes).into()).collect()
+            }
             _ => self.bytes.iter().map(|&byte| byte.into()).collect(),
         }
     }

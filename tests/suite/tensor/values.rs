@@ -72,6 +72,7 @@ impl Form<'_> {
             let (code, rounding) = match data_type {
                 "uint8" => (value, 0.5),
                 "float16" => ((value * STD[c] + MEAN[c]) * 255.0, value.abs() / 2048.0 * STD[c] * 255.0),
+                "bfloat16" => ((value * STD[c] + MEAN[c]) * 255.0, value.abs() / 256.0 * STD[c] * 255.0),
                 _ => ((value * STD[c] + MEAN[c]) * 255.0, 0.0),
             };
             assert!(
@@ -103,7 +104,7 @@ fn check(data_type: &str, layout: &str, order: &str, size: [usize; 2], scaling: 
 fn every_type_layout_and_order_matches_the_reference() {
     support::init();
     let inputs = [caps::host("NV12", 96, 54), caps::host("BGRA", 17, 40), caps::host("I420_10LE", 31, 29)];
-    for data_type in ["float32", "float16", "uint8"] {
+    for data_type in ["float32", "float16", "bfloat16", "uint8"] {
         for (layout, order, size) in
             [("nchw", "rgb", [32, 32]), ("nchw", "bgr", [31, 29]), ("nhwc", "rgb", [31, 29]), ("nhwc", "bgr", [32, 32])]
         {

@@ -2,11 +2,13 @@
 //! Each buffer decides for itself whether it passes through, and the output pool is made only when
 //! one does not. So this replaces BaseTransform's `generate_output` and leaves its pool unused.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use gst::glib;
 use gst_base::prelude::*;
 use gst_base::subclass::base_transform::GenerateOutputSuccess;
 use gst_base::subclass::prelude::*;
-use gst_video::{VideoCropMeta, VideoMeta, VideoOverlayCompositionMeta};
+use gst_video::{VideoMeta, VideoOverlayCompositionMeta};
 use parking_lot::Mutex;
 
 use super::negotiated::Pools;
@@ -15,8 +17,9 @@ use crate::elements::base::device;
 use crate::elements::base::property::{self, Properties};
 use crate::log::CAT;
 use crate::memory::{self, Observer};
+use crate::negotiation::advice;
 use crate::negotiation::allocation::{self, DownstreamAllocation};
-use crate::negotiation::caps::Memory;
+use crate::negotiation::caps::{self, Memory};
 use crate::runtime::{Counter, DeviceBinding, Overlays, Queue};
 
 struct State {
@@ -31,6 +34,8 @@ struct State {
 pub struct Transform {
     pub device: DeviceBinding,
     state: Mutex<Option<State>>,
+    /// Upstream has been told that it may attach crops to host frames, which only a device element can then apply.
+    takes_host_crops: AtomicBool,
 }
 
 #[glib::object_subclass]
@@ -61,6 +66,7 @@ impl BaseTransformImpl for Transform {
 
     fn stop(&self) -> Result<(), gst::ErrorMessage> {
         drop(self.state.lock().take());
+        self.takes_host_crops.store(false, Ordering::Relaxed);
         Ok(())
     }
 
@@ -69,7 +75,12 @@ impl BaseTransformImpl for Transform {
         if matches!(query.view(), gst::QueryView::Allocation(_)) && !self.obj().sink_pad().is_active() {
             return false;
         }
-        self.device.answer(self.obj().upcast_ref(), query) || BaseTransformImplExt::parent_query(self, direction, query)
+        let object = self.obj();
+        self.device.answer(object.upcast_ref(), query) || {
+            let pad = if direction == gst::PadDirection::Sink { object.sink_pad() } else { object.src_pad() };
+            let answered = BaseTransformImplExt::parent_query(self, direction, query);
+            answered.then(|| advice::after_query(pad, query)).is_some()
+        }
     }
 
     fn sink_event(&self, event: gst::Event) -> bool {
@@ -121,19 +132,33 @@ impl Transform {
         Ok(())
     }
 
+    /// `allowed` without passthrough in host memory, if crops may come: `videocrop` does not ask a second time.
+    pub(super) fn able_to_crop(&self, allowed: gst::Caps) -> gst::Caps {
+        if !self.takes_host_crops.load(Ordering::Relaxed) || !Memory::Cuda.is_named_by(&allowed) {
+            return allowed;
+        }
+        let on_device = allowed.iter_with_features().filter(|(_, features)| features.contains(Memory::Cuda.feature()));
+        on_device.map(|(fields, features)| (fields.to_owned(), features.to_owned())).collect()
+    }
+
     /// Answers upstream's allocation query: from downstream in passthrough, else with a pool of ours.
     pub fn propose<T: TransformImpl>(
         &self,
         element: &T,
         query: &mut gst::query::Allocation,
     ) -> Result<(), gst::LoggableError> {
-        let copies = T::COPIES_CROPS && query.get().0.is_some_and(|caps| Memory::of(caps) == Memory::Cuda);
+        // `videocrop` can only attach a crop to device frames, and likewise to host frames whose caps have overlays.
+        // `textoverlay` tries such caps before it decides to blend, and `videocrop` would end the stream at that.
+        let copies = query.get().0.is_some_and(|caps| match Memory::of(caps) {
+            Memory::Cuda => T::COPIES_CROPS,
+            _ => caps::has_overlays(caps).then(|| self.takes_host_crops.store(true, Ordering::Relaxed)).is_some(),
+        });
         let crops = if self.obj().is_passthrough() {
             let answered = self.obj().src_pad().peer_query(query.query_mut());
             let crops = answered && DownstreamAllocation::read(query).crops;
             self.state.lock().iter_mut().for_each(|state| state.downstream.crops = crops);
             // An element that applies a crop or draws overlays itself has an answer of its own.
-            if !answered && !copies && !element.takes_crops(false) && !element.wants_overlays(false) {
+            if !answered && !copies && !element.takes_crops(false) && !T::WANTS_OVERLAYS {
                 return Err(gst::loggable_error!(CAT, "Downstream did not answer"));
             }
             crops
@@ -145,12 +170,11 @@ impl Transform {
             self.state.lock().as_ref().is_some_and(|state| state.downstream.crops)
         };
         if element.takes_crops(crops) {
-            allocation::announce::<VideoMeta>(query);
-            allocation::announce::<VideoCropMeta>(query);
+            allocation::announce_crops(query);
         } else if copies {
             allocation::announce_crops_as_last_resort(query);
         }
-        if element.wants_overlays(self.state.lock().as_ref().is_some_and(|state| state.downstream.overlays)) {
+        if T::WANTS_OVERLAYS {
             allocation::announce::<VideoOverlayCompositionMeta>(query);
         } else {
             allocation::announce_overlays_as_last_resort(query);

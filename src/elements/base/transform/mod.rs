@@ -32,6 +32,9 @@ pub trait TransformImpl: BaseTransformImpl + ObjectSubclass<Type: IsA<Transform>
     /// Whether it copies a crop out of a device frame where downstream takes no crops.
     const COPIES_CROPS: bool = false;
 
+    /// Whether upstream should attach overlays even where it could blend them itself.
+    const WANTS_OVERLAYS: bool = false;
+
     /// Sets a new queue up, when the element starts.
     fn begin(&self, _queue: &mut Queue) -> Result<()> {
         Ok(())
@@ -44,7 +47,7 @@ pub trait TransformImpl: BaseTransformImpl + ObjectSubclass<Type: IsA<Transform>
 
     /// Picks among `allowed`, which are opposite the fixed `caps`.
     fn fixate(&self, direction: gst::PadDirection, caps: &gst::Caps, allowed: gst::Caps) -> gst::Caps {
-        fixate::unchanged(caps, allowed, &self.base().opposite_pad(direction))
+        fixate::unchanged(caps, self.base().able_to_crop(allowed), &self.base().opposite_pad(direction))
     }
 
     /// Refuses new formats, or says whether buffers will pass through, and with them allocation queries.
@@ -57,11 +60,6 @@ pub trait TransformImpl: BaseTransformImpl + ObjectSubclass<Type: IsA<Transform>
 
     /// Whether upstream may leave a crop to this element, as a meta.
     fn takes_crops(&self, downstream_does: bool) -> bool;
-
-    /// Whether upstream should attach overlays even where it could blend them itself.
-    fn wants_overlays(&self, _downstream_does: bool) -> bool {
-        false
-    }
 
     /// The first output for an input: the input itself to pass it through, or `None` to hold it back.
     fn process(&self, negotiated: &mut Negotiated, buffer: gst::Buffer) -> Result<Option<gst::Buffer>>;

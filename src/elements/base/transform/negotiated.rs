@@ -34,8 +34,8 @@ pub struct Part {
     pub window: Option<Rect>,
 }
 
-/// One for each kind of memory, with the size of its frames.
-pub(super) type Pools = [Option<([u32; 2], OutputPool)>; 2];
+/// One for each kind of memory and one for copies of the input, each with the size of its frames.
+pub(super) type Pools = [Option<([u32; 2], OutputPool)>; 3];
 
 /// A negotiated element's state, in the streaming thread's hands.
 pub struct Negotiated<'a> {
@@ -50,15 +50,33 @@ pub struct Negotiated<'a> {
 impl Negotiated<'_> {
     /// An output buffer and its frame. `size` differs from the caps' only for a frame with a crop.
     pub fn acquire(&mut self, kind: Kind, size: [u32; 2]) -> Result<(gst::Buffer, Frame)> {
-        let pool = &mut self.pools[kind as usize];
+        self.acquire_from(kind as usize, kind, size, (self.output, self.downstream))
+    }
+
+    /// A device buffer for a copy of the input. It can be an output too, if that has the same format.
+    pub(super) fn acquire_for_input(&mut self, size: [u32; 2]) -> Result<(gst::Buffer, Frame)> {
+        if self.input.shape.info.format() == self.output.shape.info.format() {
+            return self.acquire(Kind::Device, size);
+        }
+        self.acquire_from(2, Kind::Device, size, (self.input, &DownstreamAllocation::default()))
+    }
+
+    fn acquire_from(
+        &mut self,
+        index: usize,
+        kind: Kind,
+        size: [u32; 2],
+        (format, downstream): (&PadFormat, &DownstreamAllocation),
+    ) -> Result<(gst::Buffer, Frame)> {
+        let pool = &mut self.pools[index];
         pool.take_if(|(own, _)| *own != size);
         let (_, pool) = match pool {
             Some(pool) => pool,
             none => {
-                let mut caps = self.output.caps.clone();
+                let mut caps = format.caps.clone();
                 caps.make_mut().set("width", size[0] as i32);
                 caps.make_mut().set("height", size[1] as i32);
-                none.insert((size, OutputPool::new(self.queue, self.downstream, kind, &caps)?))
+                none.insert((size, OutputPool::new(self.queue, downstream, kind, &caps)?))
             }
         };
         pool.acquire(self.queue)

@@ -2,7 +2,7 @@
 //! Drawing on the frames that go through a transform.
 
 use super::Negotiated;
-use crate::memory::{Frame, Kind, Result};
+use crate::memory::{Frame, Result};
 use crate::negotiation::metas;
 use crate::video::job::Layer;
 use crate::video::job::geometry::Placement;
@@ -16,7 +16,7 @@ impl Negotiated<'_> {
             return Ok((buffer, frame));
         }
         let source = self.queue.reach(&buffer, &whole.layout, true)?;
-        let (mut copy, target) = self.acquire(Kind::Device, whole.size)?;
+        let (mut copy, target) = self.acquire_for_input(whole.size)?;
         self.queue.copy(&source, &target)?;
         metas::copy(&buffer, copy.make_mut())?;
         Ok((copy, target))
