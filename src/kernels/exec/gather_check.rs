@@ -31,6 +31,7 @@ pub fn gathers_work(context: &Context, compiler: &mut Compiler) -> Result<bool> 
         Ok(stream.copy(from, to, size_of_val(&got), 1)?)
     });
     let done = stream.mark().and_then(|fence| fence.sync());
-    queued.and(Ok(done?))?;
+    queued?;
+    done?;
     Ok(*context.gathers_work.get_or_init(|| got == [35, 37, 5, 3]))
 }
