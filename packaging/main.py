@@ -3,7 +3,6 @@
 
 import argparse
 import os
-import shlex
 from pathlib import Path
 
 import plugin
@@ -17,17 +16,14 @@ parser = argparse.ArgumentParser(prog="tools/package", description=__doc__)
 parser.add_argument("--arch", choices=DEBIAN_NAMES, action="append", help="by default, both")
 parser.add_argument("--only", choices=BUILDERS, action="append", help="by default, all three")
 parser.add_argument("--out", type=Path, default=ROOT / "dist", help="by default, dist")
-parser.add_argument("--unoptimised", action="store_true", help="for checks: quick to build, and slow to run")
-parser.add_argument("--print-env", action="store_true", help="only print the variables that Cargo is given")
+parser.add_argument(
+    "--unoptimised", action="store_true", help="for checks: quick to build, slow to run, and not portable"
+)
 arguments = parser.parse_args()
 
 arguments.out.mkdir(parents=True, exist_ok=True)
 for arch in arguments.arch or DEBIAN_NAMES:
     target = Target(arch, Path(os.environ["PACKAGE_WORK"]), optimise=not arguments.unoptimised)
-    if arguments.print_env:
-        for name, value in plugin.cargo_variables(target).items():
-            print(f"export {name}={shlex.quote(value)}")
-        continue
     for kind in arguments.only or BUILDERS:
         file = BUILDERS[kind](target, arguments.out.resolve())
         print(f"{file}: {file.stat().st_size / 1e6:.1f} MB", flush=True)

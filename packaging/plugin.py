@@ -31,6 +31,8 @@ def linked_packages(target: Target) -> Path:
 
 
 def cargo_variables(target: Target) -> dict[str, str]:
+    if target.profile == "dev":
+        return {}
     packages, links = linked_packages(target), target.folder / "links"
     with stale(links, LINKED) as make:
         for file in packages.glob(f"*/usr/{target.libdir}/libg*.so.0") if make else ():
@@ -42,11 +44,12 @@ def finish(target: Target, file: Path) -> None:
     run(target.tool("strip"), "--strip-unneeded", file)
     # conda-forge's GCC adds its own folder.
     run("patchelf", "--remove-rpath", file)
-    elf.check_versions(file, GLIBC)
+    if target.profile == "release":
+        elf.check_versions(file, GLIBC)
 
 
 def deb(target: Target, out: Path) -> Path:
-    plugin = build_backend.build_plugin(os.environ | cargo_variables(target))
+    plugin = build_backend.build_plugin(os.environ | cargo_variables(target), target.profile)
     work, name = emptied(target.folder / "deb"), "gstreamer1.0-rscuda"
     stage = work / "debian" / name
     libdir, docs = stage / "usr" / target.libdir, stage / "usr/share/doc" / name
@@ -95,10 +98,11 @@ def deb(target: Target, out: Path) -> Path:
 
 def wheel(target: Target, out: Path) -> Path:
     variables, built = cargo_variables(target), emptied(target.folder / "wheel")
-    tag = f"manylinux_{GLIBC.replace('.', '_')}"
-    run("maturin", "build", "--release", "--locked", "--compatibility", tag, "-o", built, cwd=PYTHON, env=variables)
+    tag = f"manylinux_{GLIBC.replace('.', '_')}" if target.profile == "release" else "linux"
+    options = ["--profile", target.profile, "--locked", "--compatibility", tag, "-o", built]
+    run("maturin", "build", *options, "-m", PYTHON / "Cargo.toml", env=variables)
     file = next(built.iterdir())
-    with build_backend.completing(file, os.environ | variables) as stage:
+    with build_backend.completing(file, os.environ | variables, target.profile) as stage:
         for library in stage.glob("gstcuda/*.so"):
             finish(target, library)
         licences = next(stage.glob("*.dist-info")) / "licenses"

@@ -82,6 +82,11 @@ class Target:
     def is_cross(self) -> bool:
         return self.arch != platform.machine()
 
+    @property
+    def profile(self) -> str:
+        """Cargo's. A check on this machine's own architecture takes the build that the tests have made."""
+        return "release" if self.optimise or self.is_cross else "dev"
+
     def tool(self, name: str) -> Path:
         """One of GCC's or binutils' programs, which link against the oldest glibc that is served."""
         conda = CONDA_NAMES[self.arch]

@@ -21,9 +21,9 @@ RELINK = [
 ]
 
 
-def build_plugin(environment):
+def build_plugin(environment, profile):
     """Returns the plugin's file. After the Python module's build it is already made."""
-    command = ["cargo", "build", "--release", "--locked", "--lib", "--package", "gst-plugin-cuda"]
+    command = ["cargo", "build", "--profile", profile, "--locked", "--lib", "--package", "gst-plugin-cuda"]
     command.append("--message-format=json-render-diagnostics")
     here = Path(__file__).parent
     messages = subprocess.run(command, cwd=here, env=environment, stdout=subprocess.PIPE, check=True).stdout
@@ -32,7 +32,7 @@ def build_plugin(environment):
 
 
 @contextmanager
-def completing(wheel, environment):
+def completing(wheel, environment, profile):
     """Completes a wheel in place, and meanwhile gives the folder in which it is unpacked."""
     with tempfile.TemporaryDirectory() as work:
         subprocess.run(
@@ -40,7 +40,7 @@ def completing(wheel, environment):
         )
         stage = next(Path(work).iterdir())
         # gst-launch-1.0 cannot load the copy in the Python module, which needs an interpreter.
-        shutil.copy(build_plugin(environment), stage / "gstcuda")
+        shutil.copy(build_plugin(environment, profile), stage / "gstcuda")
         yield stage
         for library in stage.glob("gstcuda/*.so"):
             subprocess.run(["patchelf", *RELINK, library], check=True)
@@ -52,5 +52,5 @@ def completing(wheel, environment):
 
 def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
     name = maturin.build_wheel(wheel_directory, config_settings, metadata_directory)
-    with completing(Path(wheel_directory) / name, os.environ):
+    with completing(Path(wheel_directory) / name, os.environ, "release"):
         return name

@@ -61,7 +61,7 @@ class Root:
 
 @pytest.fixture(scope="session")
 def with_wheels(tmp_path_factory):
-    """Python alone, and then the two wheels in /venv."""
+    """Python alone, and then the two wheels. `python` and `gstcuda` are how to run them."""
     wheels = [package("gstcuda-*.whl"), package("gstcuda_runtime-*.whl")]
     suite = debian.STABLE if TARGET.is_cross else debian.OLDEST
     root = Root(tmp_path_factory.mktemp("wheels"), suite, ["python3-venv", "libstdc++6"])
@@ -69,12 +69,21 @@ def with_wheels(tmp_path_factory):
         assert not list(root.folder.glob(f"usr/**/{pattern}"))
     for wheel in wheels:
         shutil.copy(wheel, root.folder / "tmp")
-    python = next(root.folder.glob("usr/bin/python3.[0-9]*[0-9]")).name.removeprefix("python")
-    platform = ["--only-binary=:all:", f"--python-version={python}", f"--platform=manylinux_2_28_{TARGET.arch}"]
-    subprocess.run(["pip", "download", "-q", *platform, "-d", root.folder / "tmp", "numpy"], check=True)
-    root.run("python3", "-m", "venv", "--without-pip", "/venv")
-    pip = next(root.folder.glob("usr/share/python-wheels/pip-*.whl")).relative_to(root.folder)
-    root.run("/venv/bin/python", f"/{pip}/pip", "install", "--no-index", "--find-links", "/tmp", "gstcuda[runtime]")
+    python, tmp = next(root.folder.glob("usr/bin/python3.[0-9]*[0-9]")).name, root.folder / "tmp"
+    platform = ["--only-binary=:all:", f"--python-version={python.removeprefix('python')}"]
+    platform += [f"--platform=manylinux_2_{minor}_{TARGET.arch}" for minor in (28, 39)]
+    subprocess.run(["pip", "download", "-q", *platform, "-d", tmp, "numpy"], check=True)
+    install = ["install", "-q", "--no-compile", "--no-index", "gstcuda[runtime]", "--find-links"]
+    if TARGET.is_cross:
+        # Under emulation, pip would take longer than all the tests.
+        site = root.folder / "usr/local/lib" / python / "dist-packages"
+        subprocess.run(["pip", *install, tmp, *platform, "--target", site], check=True)
+        root.python, root.gstcuda = "python3", ["python3", "-m", "gstcuda"]
+    else:
+        root.python, root.gstcuda = "/venv/bin/python", ["/venv/bin/gstcuda"]
+        root.run("python3", "-m", "venv", "--without-pip", "/venv")
+        pip = next(root.folder.glob("usr/share/python-wheels/pip-*.whl")).relative_to(root.folder)
+        root.run(root.python, f"/{pip}/pip", *install, "/tmp")
     yield root
     shutil.rmtree(root.folder)
 

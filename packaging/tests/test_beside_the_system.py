@@ -30,7 +30,7 @@ def python(tmp_path_factory):
     wheels = [package("gstcuda-*.whl"), package("gstcuda_runtime-*.whl")]
     home = tmp_path_factory.mktemp("a home, with odd 'characters' é")
     subprocess.run(["/usr/bin/python3", "-m", "venv", "--system-site-packages", "--without-pip", home], check=True)
-    subprocess.run(["pip", "--python", home / "bin/python", "install", "-q", *wheels], check=True)
+    subprocess.run(["pip", "--python", home / "bin/python", "install", "-q", "--no-compile", *wheels], check=True)
 
     def run(*parts, **variables):
         script = "\n".join(map(textwrap.dedent, parts))
@@ -92,6 +92,12 @@ def test_the_system_s_settings_do_not_reach_the_runtime(python, tmp_path):
     foreign = f"print(sum('{libdir}/gstreamer-1.0' in line for line in open('/proc/self/maps')))"
     assert python(USE, foreign, **variables).split() == ["runtime", "0"]
     assert [path.name for path in tmp_path.iterdir()] == ["gstcuda"]
+
+
+@pytest.mark.parametrize("choice", ["runtime", "system"])
+def test_the_tools_find_the_plugin_in_a_folder_with_any_name(python, choice):
+    script = "import sys, gstcuda_cli; sys.argv[1:] = ['inspect', 'cudaconvert']; gstcuda_cli.main()"
+    assert "GstRsCudaConvert" in python(script, GST_RSCUDA_GSTREAMER=choice)
 
 
 def test_a_child_inherits_nothing(python):

@@ -16,7 +16,7 @@ DEVICE = "video/x-raw(memory:CUDAMemory)"
 def launch(request):
     """Runs a launch line into a file, and returns the file's bytes."""
     root = request.getfixturevalue(f"with_{request.param}")
-    program = ["/venv/bin/gstcuda", "launch"] if request.param == "wheels" else ["gst-launch-1.0"]
+    program = [*root.gstcuda, "launch"] if request.param == "wheels" else ["gst-launch-1.0"]
 
     def run(line):
         (root.folder / "out").unlink(missing_ok=True)
@@ -37,7 +37,8 @@ def test_the_clip_becomes_a_png_with_a_caption(launch):
         " ! textoverlay text='Big Buck Bunny' font-desc='Sans 40' ! cudaoverlay ! cudaconvert ! cudadownload"
         f" ! {RGB} ! pngenc snapshot=true"
     )
-    picture = on_the_host(f"fdsrc ! pngdec ! {RGB}", png)
+    # In GStreamer 1.22, a few more frames follow the snapshot.
+    picture = on_the_host(f"fdsrc ! pngdec ! {RGB}", png)[: WIDTH * HEIGHT * 3]
     plain = on_the_host(
         f"filesrc location={shlex.quote(str(CLIP))} ! decodebin ! videoconvert ! video/x-raw,format=RGB"
         f" ! videoscale method=bilinear2 ! {RGB} ! identity eos-after=2"

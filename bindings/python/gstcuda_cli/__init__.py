@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import sys
+from pathlib import Path
 
 from . import doctor
 
@@ -29,6 +30,15 @@ def main() -> int | str:
     return 2
 
 
+def without_commas(file: Path) -> str:
+    """A name for the file that can stand in a list of GStreamer's, in this process or the one that it becomes."""
+    if "," not in str(file):
+        return str(file)
+    folder = os.open(file.parent, os.O_PATH)
+    os.set_inheritable(folder, True)
+    return f"/proc/self/fd/{folder}/{file.name}"
+
+
 def execute(tool: str, arguments: list[str]) -> str:
     """Becomes one of GStreamer's tools, or returns why it cannot."""
     try:
@@ -44,7 +54,7 @@ def execute(tool: str, arguments: list[str]) -> str:
     elif not (program := shutil.which(tool) or ""):
         return f"gstcuda: {tool} was not found. Install gstreamer1.0-tools, or the gstcuda-runtime wheel."
     # Loaded first, it keeps the names that it shares with nvcodec.
-    plugin = [f"--gst-plugin-load={_runtime.PLUGIN}"] if _runtime.PLUGIN.exists() else []
+    plugin = [f"--gst-plugin-load={without_commas(_runtime.PLUGIN)}"] if _runtime.PLUGIN.exists() else []
     # Python ignores these, and the tool would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
