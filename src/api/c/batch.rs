@@ -92,3 +92,13 @@ unsafe extern "C" fn gst_rs_cuda_buffer_get_slots(
     // SAFETY: the header's contract.
     unsafe { list(slots, room, || buffer.into_iter().flat_map(api::slots).map(slot).collect()) }
 }
+
+#[test]
+fn planes_regions_and_slots_are_laid_out_as_the_header_says() {
+    use super::layout::assert_laid_out_as;
+    assert_laid_out_as!(crate::api::Plane, "GstRsCudaPlane": address, stride, row_bytes, rows);
+    assert_laid_out_as!(Rect, "GstRsCudaRect": x, y, width, height);
+    assert_laid_out_as!(Region, "GstRsCudaRegionOfInterest": rect, label, confidence, track, has_track);
+    assert_laid_out_as!(Slot, "GstRsCudaSlot":
+        pad, valid, direction, pts, running_time, picture, source, region_index, region, frame);
+}

@@ -239,3 +239,8 @@ unsafe extern "C" fn gst_rs_cuda_export_release(
     // SAFETY: the header's contract.
     unsafe { reporting(error, work) }.is_some().into_glib()
 }
+
+#[test]
+fn a_region_is_laid_out_as_the_header_says() {
+    super::layout::assert_laid_out_as!(RawRegion, "GstRsCudaRegion": fd, flags, size, offset);
+}

@@ -7,6 +7,8 @@ mod batch;
 mod context;
 mod external;
 mod frame;
+#[cfg(test)]
+mod layout;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
