@@ -123,7 +123,7 @@ impl Camera {
                     return PadProbeReturn::Ok;
                 }
             }
-            PadProbeReturn::Drop
+            PadProbeReturn::Handled
         });
         // Were it taken for a file while it is down, the aggregator would wait for it.
         output.add_probe(PadProbeType::QUERY_UPSTREAM | PadProbeType::PUSH, |output, info| {

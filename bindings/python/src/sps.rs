@@ -2,6 +2,24 @@
 //! Whether an H.264 or HEVC stream has the full range of codes. GStreamer's parsers tell only if its matrix, transfer
 //! and primaries are all stated too, and nvcodec's decoders know no more than the parser tells.
 
+use gst_video::{VideoColorMatrix, VideoColorRange, VideoColorimetry};
+
+/// Makes the caps say that the range is full, unless they have one.
+pub fn state_full_range(caps: &mut gst::Caps) {
+    let stated = caps.structure(0).and_then(|fields| fields.get::<&str>("colorimetry").ok()).unwrap_or("0:0:0:0");
+    let Ok(stated) = stated.parse::<VideoColorimetry>() else { return };
+    let is_large = caps.structure(0).is_some_and(|fields| fields.get::<i32>("height").is_ok_and(|height| height > 576));
+    if stated.range() == VideoColorRange::Unknown {
+        let matrix = match stated.matrix() {
+            VideoColorMatrix::Unknown if is_large => VideoColorMatrix::Bt709,
+            VideoColorMatrix::Unknown => VideoColorMatrix::Bt601,
+            matrix => matrix,
+        };
+        let whole = VideoColorimetry::new(VideoColorRange::Range0_255, matrix, stated.transfer(), stated.primaries());
+        caps.make_mut().set("colorimetry", whole.to_string());
+    }
+}
+
 /// The bits of a NAL unit, less the 3 that follows each pair of zeros.
 struct Bits<'a> {
     rest: &'a [u8],

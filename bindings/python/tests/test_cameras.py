@@ -12,7 +12,7 @@ from pathlib import Path
 import gstcuda
 import numpy as np
 import pytest
-from support import EFFORT, PATIENCE, require, source, usage
+from support import EFFORT, PATIENCE, require, run, source, usage
 
 BATCH = "cudatensor name=mixer width=4 height=2 data-type=uint8 add-borders=false"
 WALL = "cudacompositor name=mixer layout=grid ! video/x-raw(memory:CUDAMemory),format=RGB,width=32,height=8,framerate=25/1 ! identity"
@@ -84,6 +84,8 @@ def test_a_network_camera_is_killed_paused_and_brought_back(stream, server):
             slots = (batch.slots for batch in pulls(pipeline) if batch)
             (slot,) = next(slots for slots in slots if slots[0].valid and slots[0].source.width == width)
             assert slot.pad == door.pad
+            # A camera that fails again within its timeout waits longer each time.
+            next(batch for batch in pulls(pipeline) if batch and batch.pts > slot.running_time + 600_000_000)
 
         def outages(count):
             usages, width = [], 32
@@ -161,6 +163,19 @@ def test_a_camera_keeps_its_name_its_pad_and_what_was_set(kind, properties, then
         pipeline.remove(added)
         with pytest.raises(ValueError, match="no element is called"):
             pipeline.get(added.name, "pattern")
+
+
+def test_the_delay_grows_while_a_camera_keeps_failing():
+    script = f"""
+        import gstcuda, time
+        pipeline, events = gstcuda.Pipeline({BATCH!r}), []
+        pipeline.add({camera("num-buffers=1")!r}, to="mixer", stall_timeout=60)
+        while len(events) < 8:
+            events += pipeline.events()
+            time.sleep(0.01)
+        print(*(back.time - ended.time for ended, back in zip(events[0:8:2], events[1:8:2])))
+    """
+    assert (np.array(run(script).split(), float) >= [0.1, 0.2, 0.4, 0.8]).all()
 
 
 def test_a_camera_may_be_removed_or_closed_at_any_point_of_an_outage():

@@ -3,11 +3,10 @@
 
 use std::sync::Arc;
 
-use gst_video::{VideoColorMatrix, VideoColorRange, VideoColorimetry};
-
+use super::Result;
 use super::scan::Track;
-use super::{Result, size};
 use crate::bitstream::{Key, Syntax};
+use crate::sps;
 
 const SECOND: f64 = 1e9;
 /// Matroska's times are whole milliseconds.
@@ -38,21 +37,6 @@ fn stated_rate(caps: &gst::Caps) -> Option<f64> {
     Some(f64::from(rate.numer()) / f64::from(rate.denom()))
 }
 
-/// Makes the caps say that the range is full, unless they have one.
-fn state_full_range(caps: &mut gst::Caps) {
-    let stated = caps.structure(0).and_then(|fields| fields.get::<&str>("colorimetry").ok()).unwrap_or("0:0:0:0");
-    let Ok(stated) = stated.parse::<VideoColorimetry>() else { return };
-    if stated.range() == VideoColorRange::Unknown {
-        let matrix = match stated.matrix() {
-            VideoColorMatrix::Unknown if size(caps).is_some_and(|[_, height]| height > 576) => VideoColorMatrix::Bt709,
-            VideoColorMatrix::Unknown => VideoColorMatrix::Bt601,
-            matrix => matrix,
-        };
-        let whole = VideoColorimetry::new(VideoColorRange::Range0_255, matrix, stated.transfer(), stated.primaries());
-        caps.make_mut().set("colorimetry", whole.to_string());
-    }
-}
-
 impl Index {
     /// It has no frames until [`Index::order_by_time`] or [`Index::order_as_decoded`].
     pub fn new(mut track: Track) -> Result<Index> {
@@ -63,7 +47,7 @@ impl Index {
         for run in track.packets.chunk_by(|one, next| one.caps == next.caps) {
             let (caps, in_band) = (&mut track.caps[run[0].caps as usize], run[0].headers.is_full_range);
             if in_band.or_else(|| Syntax::of(caps).is_full_range(caps)) == Some(true) {
-                state_full_range(caps);
+                sps::state_full_range(caps);
             }
         }
         let numbers = || (0..).zip(&track.packets);

@@ -188,7 +188,7 @@ impl Scan {
                 let added = this.state.lock().add(buffer);
                 added.unwrap_or_else(|error| this.end(Some(error)));
                 if keys_only && buffer.flags().contains(gst::BufferFlags::DELTA_UNIT) {
-                    return PadProbeReturn::Drop;
+                    return PadProbeReturn::Handled;
                 }
             } else if let Some(event) = info.event() {
                 this.state.lock().follow(event);

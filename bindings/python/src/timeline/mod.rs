@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use self::clock::{Clock, Container, Seek};
 use self::track::{Landing, Track, give_event, give_frame};
 use crate::bitstream::Syntax;
-use crate::quicktime;
+use crate::{quicktime, sps};
 
 type Segment = gst::FormattedSegment<ClockTime>;
 
@@ -95,7 +95,14 @@ impl Timelines {
 
     fn before_decoder(&self, track: &Mutex<Track>, pad: &gst::Pad, info: &mut PadProbeInfo) -> PadProbeReturn {
         match info.event().map(|event| event.view()) {
-            Some(EventView::Caps(caps)) => track.lock().syntax = Some(Syntax::of(caps.caps())),
+            Some(EventView::Caps(event)) => {
+                let (mut caps, syntax) = (event.caps_owned(), Syntax::of(event.caps()));
+                track.lock().syntax = Some(syntax);
+                if syntax.is_full_range(&caps) == Some(true) {
+                    sps::state_full_range(&mut caps);
+                    info.data = Some(PadProbeData::Event(gst::event::Caps::new(&caps)));
+                }
+            }
             Some(EventView::Segment(_)) if !std::mem::replace(&mut track.lock().is_known, true) => {
                 let clock = demuxer_before(pad).map(|demuxer| self.clock_of(&demuxer));
                 track.lock().clock = clock;

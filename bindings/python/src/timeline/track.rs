@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MPL-2.0
 //! What goes into one decoder, and what comes out.
+//!
+//! Data is left out with `Handled`. With `Drop`, gstreamer-rs makes GStreamer 1.22 log a critical error.
 
 use std::sync::Arc;
 
@@ -84,7 +86,7 @@ impl Track {
             self.first_packet = (self.landing == Landing::Good).then_some((packet.pts(), key));
             self.has_later_packet = false;
         } else if self.is_useless(packet, clock) {
-            return PadProbeReturn::Drop;
+            return PadProbeReturn::Handled;
         }
         // Of a frame that an edit list cuts into, a decoder would show the rest. FFmpeg and `gstcuda.open` do not.
         if !matches!(clock.position, Position::Elsewhere)
@@ -93,7 +95,7 @@ impl Track {
         {
             packet.make_mut().set_duration(ClockTime::NSECOND);
         }
-        if self.landing == Landing::Good { PadProbeReturn::Ok } else { PadProbeReturn::Drop }
+        if self.landing == Landing::Good { PadProbeReturn::Ok } else { PadProbeReturn::Handled }
     }
 
     pub fn take_event(&mut self, event: &mut gst::Event, clock: Clock) -> PadProbeReturn {
@@ -118,10 +120,12 @@ impl Track {
                     *event = with_segment(event, &self.packets);
                 }
             }
-            (EventView::Gap(_), _) if clock.origin.is_none() || self.target.is_some() => return PadProbeReturn::Drop,
+            (EventView::Gap(_), _) if clock.origin.is_none() || self.target.is_some() => {
+                return PadProbeReturn::Handled;
+            }
             (EventView::Eos(_), _) if self.landing != Landing::Good => {
                 self.landing = Landing::TooLate;
-                return PadProbeReturn::Drop;
+                return PadProbeReturn::Handled;
             }
             _ => (),
         }
@@ -186,20 +190,20 @@ pub fn give_frame(
     let mut this = track.lock();
     let mut clock = clock.lock();
     if clock.origin.is_none() && this.first_packet.is_some_and(|(pts, key)| key == Key::Open && frame.pts() < pts) {
-        return PadProbeReturn::Drop;
+        return PadProbeReturn::Handled;
     }
     let is_first = clock.origin.is_none();
     if is_first {
         clock.start(&this.frames, frame.pts());
     }
-    let Some(pts) = this.restamp(frame.pts(), *clock) else { return PadProbeReturn::Drop };
+    let Some(pts) = this.restamp(frame.pts(), *clock) else { return PadProbeReturn::Handled };
     drop(clock);
     let delay = this.frames.to_running_time(frame.pts()).filter(|delay| is_first && !delay.is_zero());
     frame.make_mut().set_pts(pts);
     frame.make_mut().set_dts(None);
     if this.target.is_some_and(|target| pts <= target) {
         this.held = Some(frame.clone());
-        return PadProbeReturn::Drop;
+        return PadProbeReturn::Handled;
     }
     let held = this.release(Some(pts));
     this.target = None;
@@ -227,7 +231,7 @@ pub fn give_event(track: &Mutex<Track>, pad: &gst::Pad, event: &mut gst::Event, 
         }
         EventView::Gap(gap) => match this.restamp(Some(gap.get().0), clock) {
             Some(time) => *event = gst::event::Gap::builder(time).duration(gap.get().1).build(),
-            None => return PadProbeReturn::Drop,
+            None => return PadProbeReturn::Handled,
         },
         EventView::Caps(_) | EventView::Eos(_) => {
             let held = this.release(None);
