@@ -18,7 +18,7 @@ _FORMATS = {
     "BGRP": ("bgr", "nchw"),
     "GRAY8": ("gray", "nchw"),
 }
-_TYPES = ("uint8", "float16", "float32")
+_TYPES = ("uint8", "float16", "bfloat16", "float32")
 
 
 def positive(name: str, value: int, most: int | None = None) -> int:

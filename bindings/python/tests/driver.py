@@ -9,7 +9,7 @@ from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_uint8, 
 
 cuda = ctypes.CDLL("libcuda.so.1")
 Deleter = ctypes.CFUNCTYPE(None, c_void_p)
-TYPES = {"uint8": (1, 8), "uint16": (1, 16), "float16": (2, 16), "float32": (2, 32)}
+TYPES = {"uint8": (1, 8), "uint16": (1, 16), "float16": (2, 16), "bfloat16": (4, 16), "float32": (2, 32)}
 
 new_capsule = ctypes.PYFUNCTYPE(py_object, c_void_p, c_char_p, c_void_p)(("PyCapsule_New", ctypes.pythonapi))
 open_capsule = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))

@@ -6,6 +6,7 @@ import zlib
 import gstcuda
 import numpy as np
 import pytest
+from driver import TYPES, Imported, Tensor
 from gstcuda import Region
 from support import PATIENCE, noise, source, through
 
@@ -45,6 +46,16 @@ def test_planes_batches_and_cpu_elements_reach_numpy():
         assert np.allclose(np.asarray(batch)[0], picture(4, 6, 3).transpose(2, 0, 1) / 255, atol=1e-3)
     (frame,) = gstcuda.Pipeline("videotestsrc num-buffers=1 pattern=white ! video/x-raw,format=RGB,width=7,height=5")
     assert np.array_equal(frame, np.full((5, 7, 3), 255))
+
+
+def test_bfloat16_goes_out_comes_in_and_is_widened_for_numpy(stream):
+    batch = through(f"{source('RGB')} ! cudatensor width=6 height=4 data-type=bfloat16", picture(4, 6, 3))
+    assert (batch.dtype, Imported(batch, stream).type) == ("bfloat16", TYPES["bfloat16"])
+    wide = np.asarray(batch)
+    assert wide.dtype == np.float32 and np.allclose(wide[0], picture(4, 6, 3).transpose(2, 0, 1) / 255, 2**-8, 1e-6)
+    tensor = Tensor(stream, (wide.view(np.uint32) >> 16).astype(np.uint16).tobytes(), wide.shape, "bfloat16")
+    caps = "tensor/strided,type=bfloat16,dims-order=row-major,dims=<1,3,4,6>"
+    assert np.array_equal(through(f'appsrc caps="{caps}"', tensor), wide)
 
 
 @pytest.mark.parametrize("layout", ["nchw", "nhwc"])

@@ -92,11 +92,11 @@ def test_formats_types_and_sizes():
         "BGRP": planar[::-1],
         "GRAY8": rgb @ [0.299, 0.587, 0.114],
     }.items():
-        for dtype, scale in ("uint8", 1), (np.float32, 255), ("torch.float16", 255):
+        for dtype, scale in ("uint8", 1), (np.float32, 255), ("torch.float16", 255), ("bfloat16", 255):
             video = gstcuda.open(path, format=pixels, dtype=dtype)
             frame, batch = video[5], video[5:6]
             assert (frame.format, frame.shape, batch.shape) == (pixels, expected.shape, (1, *expected.shape))
-            assert np.abs(np.asarray(frame, float) * scale - expected).max() <= 1.1
+            assert np.abs(np.asarray(frame, float) * scale - expected).max() <= 1.1 + 0.5 * (dtype == "bfloat16")
             assert np.array_equal(np.asarray(batch)[0], frame)
     assert gstcuda.open(path, width=81)[0].shape == (73, 81, 3)
     assert gstcuda.open(path, height=36)[0].shape == (36, 40, 3)
