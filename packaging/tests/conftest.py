@@ -77,7 +77,7 @@ def with_wheels(tmp_path_factory):
     if TARGET.is_cross:
         # Under emulation, pip would take longer than all the tests.
         site = root.folder / "usr/local/lib" / python / "dist-packages"
-        subprocess.run(["pip", *install, tmp, *platform, "--target", site], check=True)
+        subprocess.run(["pip", *install, tmp, *platform, "--ignore-requires-python", "--target", site], check=True)
         root.python, root.gstcuda = "python3", ["python3", "-m", "gstcuda"]
     else:
         root.python, root.gstcuda = "/venv/bin/python", ["/venv/bin/gstcuda"]
