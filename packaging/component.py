@@ -30,7 +30,7 @@ def notices(components: Iterable[Component]) -> str:
     """An index, and then each distinct licence text once."""
     index: list[str] = []
     texts: dict[str, list[str]] = {}
-    for component in sorted(set(components), key=lambda each: (each.name, each.version)):
+    for component in sorted(set(components), key=lambda each: (each.name, each.version, each.sources)):
         component.check()
         sources = "".join(f"  Source: {source}\n" for source in component.sources)
         index.append(f"{component.name} {component.version}\n  Licence: {component.licence}\n{sources}")

@@ -38,6 +38,8 @@ COMPILED = {
     "aom": ("gst-plugins-bad1.0", ["-DHAVE_LIBAOM_3", "-DHAVE_LIBAOM_3_2", "-laom"]),
     "openh264": ("gst-plugins-bad1.0", ["-lopenh264", "-lstdc++"]),
 }
+# OpenH264 holds no frame back, and answers this with an error on the terminal at the end of every stream.
+DRAIN = "while ((gst_openh264enc_handle_frame (encoder, NULL)) == GST_FLOW_OK);"
 glibc = GLIBC
 
 
@@ -60,6 +62,10 @@ def files(target: Target, ffmpeg: Path) -> dict[str, tuple[Path, Component]]:
     for name, (package, flags) in COMPILED.items():
         source = archive.source(target.work / "sources" / package, package)
         component = debian.from_source(source, "LGPL-2.1-or-later", "COPYING")
+        if name == "openh264":
+            encoder = source / "ext/openh264/gstopenh264enc.cpp"
+            encoder.write_text(encoder.read_text().replace(DRAIN, ""))
+            component = replace(component, sources=(*component.sources, f"{encoder.name} without the line: {DRAIN}"))
         found[f"libgst{name}.so"] = compiled(target, source / "ext" / name, flags, prefix, ffmpeg), component
     return found
 
@@ -83,7 +89,7 @@ def compiled(target: Target, source: Path, flags: list[str], prefix: Path, ffmpe
     plugin = folder / f"libgst{source.name}.so"
     project, version = source.parents[1].name.rsplit("-", 1)
     level = "-O2" if target.optimise else "-O0"
-    with stale(folder, version, flags, level) as make:
+    with stale(folder, version, flags, level, DRAIN) as make:
         if make:
             strings = {
                 "PACKAGE": project.removesuffix("1.0"),

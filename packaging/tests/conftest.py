@@ -53,8 +53,10 @@ class Root:
         words = ["unshare", "--map-root-user", "--mount", "sh", "-ec", script, "sh", self.folder, *command]
         environment = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/root", "G_DEBUG": "fatal-warnings"}
         result = subprocess.run(words, env=environment, capture_output=True, text=True, timeout=1800, check=False)
-        # openh264enc finishes a stream by encoding no picture, and the library says so.
-        warnings = re.sub(r"\[OpenH264\] .*EncodeFrame\(\), cmInitParaError.\n", "", result.stderr)
+        warnings = result.stderr
+        if TARGET.arch == "aarch64":
+            # Debian's openh264enc finishes a stream by encoding no picture, and the library says so.
+            warnings = re.sub(r"\[OpenH264\] .*EncodeFrame\(\), cmInitParaError.\n", "", warnings)
         assert (result.returncode, warnings) == (0, ""), result.stdout + warnings
         return result.stdout
 
