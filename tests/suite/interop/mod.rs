@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MPL-2.0
 //! Beside nvcodec and OpenGL.
 
+mod clip;
 pub mod encoder;
 mod encoding;
 mod exchange;
