@@ -90,7 +90,7 @@ fn batch_size_fixes_the_shape_whatever_the_streams() {
 }
 
 #[test]
-fn a_batch_of_like_streams_or_of_regions_is_one_launch() {
+fn a_batch_is_one_launch_and_one_more_for_the_slots_that_it_enlarges() {
     if !sim::require() {
         return;
     }
@@ -111,7 +111,9 @@ fn a_batch_of_like_streams_or_of_regions_is_one_launch() {
                     rig.push_buffer(source as usize, buffer, round);
                 }
                 let valid = rig.pull().slots.iter().filter(|slot| slot.get("valid") == Ok(true)).count();
-                assert_eq!((valid, launches() - before), (if streams == 2 { 60 } else { 16 }, 1), "{properties}");
+                // The first enlargement also checks that gathers work.
+                let wanted = if streams == 2 { (60, 2 + u64::from(round == 0)) } else { (16, 1) };
+                assert_eq!((valid, launches() - before), wanted, "{properties}");
             }
         }
     });
