@@ -125,7 +125,9 @@ pub fn fixate(caps: &gst::Caps, mut allowed: gst::Caps, options: &Options) -> gs
         to.set("format", target.name);
         let [resized, reshaped] = fixate_size::fixate(from, &mut to, options)?;
         let recoloured = follow_colour(caps, &mut to, [source, target], options).unwrap_or([true; 2]);
-        Some(((resized, loss(source, target), recoloured, reshaped), (to, features.to_owned())))
+        // Where one side must change, the other follows from the input, and not from what a later scaler would like.
+        let dictated = ["width", "height"].iter().filter(|&&side| resized && offer.get::<i32>(side).is_ok()).count();
+        Some(((resized, loss(source, target), recoloured, dictated, reshaped), (to, features.to_owned())))
     };
     if let Some((_, best)) = allowed.iter_with_features().filter_map(nearest).min_by_key(|(changes, _)| *changes) {
         allowed = [best].into_iter().collect();

@@ -234,3 +234,25 @@ fn a_kernel_that_cannot_be_loaded_while_playing_leaves_the_old_one() {
     (0..2).for_each(|_| assert_eq!(chain.process_frame(&black).bytes, [255; 256]));
     assert_eq!(chain.complaints().matches("it keeps its kernel").count(), 1);
 }
+
+#[test]
+fn an_open_side_follows_the_input_and_not_a_later_scaler() {
+    let (input, first) = (frames(""), format!("rscudascale ! {CUDA},width=32,pixel-aspect-ratio=1/1"));
+    let last = format!("rscudascale ! {CUDA},width=32,height=32");
+    let wanted = output(&format!("{first},height=18 ! {last}"), &input);
+    assert_same(&output(&format!("{first} ! {last}"), &input), &wanted, &first);
+}
+
+#[test]
+fn text_is_drawn_on_a_shared_frame_with_a_crop() {
+    let input = frames("");
+    if !["textoverlay", "videocrop"].into_iter().all(support::require) {
+        return;
+    }
+    let text = "videocrop left=8 ! textoverlay text=HH auto-resize=false font-desc=\"Sans Bold 16px\"";
+    let wanted = output(text, &input);
+    for next in ["rscudawarp", "rscudadeinterlace"] {
+        let line = format!("tee name=t ! queue ! appsink  t. ! queue ! {text} ! {next}");
+        assert_same(&output(&line, &input), &wanted, next);
+    }
+}

@@ -53,9 +53,9 @@ impl Negotiated<'_> {
         self.acquire_from(kind as usize, kind, size, (self.output, self.downstream))
     }
 
-    /// A device buffer for a copy of the input. It can be an output too, if that has the same format.
+    /// A device buffer for a copy of the input. It can be an output too, if that has the same format and size.
     pub(super) fn acquire_for_input(&mut self, size: [u32; 2]) -> Result<(gst::Buffer, Frame)> {
-        if self.input.shape.info.format() == self.output.shape.info.format() {
+        if (self.input.shape.info.format(), size) == (self.output.shape.info.format(), self.output.shape.size()) {
             return self.acquire(Kind::Device, size);
         }
         self.acquire_from(2, Kind::Device, size, (self.input, &DownstreamAllocation::default()))
