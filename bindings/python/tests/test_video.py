@@ -14,7 +14,7 @@ import gstcuda
 import numpy as np
 import pytest
 from files import FRAMES, HEIGHT, WIDTH, assert_shows, number_of, numbered, reference
-from support import CLIP, require, run
+from support import CLIP, EFFORT, require, run
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is decoded in software")
 
@@ -200,6 +200,13 @@ def test_threads_read_videos_side_by_side():
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(read, range(24))) == [[0, 1, 2, 3]] * 24
     assert [{number_of(np.asarray(frame)) for frame in row} for row in zip(*videos)] == [{n} for n in range(FRAMES)]
+
+
+def test_files_are_opened_over_and_over():
+    """Elements are added while the pipeline starts. TEST_EFFORT=50 makes it 10,000 times."""
+    paths = [files.path(name) for name in ("h264.mkv", "h264.mp4", "h264.ts", "vp9.webm")] * 50 * EFFORT
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda path: len(gstcuda.open(path)), paths)) == {FRAMES}
 
 
 def test_a_path_is_text_and_a_uri_is_read(tmp_path):

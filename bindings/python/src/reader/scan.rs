@@ -241,7 +241,7 @@ impl Scan {
         }
         let output = parser.static_pad("src").ok_or("the parser has no output")?;
         self.record(if is_framed { pad } else { &output }, is_framed);
-        bin.add(&parser)?;
+        add(bin, &parser)?;
         link(&output, &self.last_pad(&wanted, is_framed)?)?;
         start(pad, &parser)
     }
@@ -257,7 +257,7 @@ impl Scan {
             drop(state);
             let (demuxer, this) = (factory.create().build()?, self.clone());
             quicktime::mend(&demuxer);
-            bin.add(&demuxer)?;
+            add(&bin, &demuxer)?;
             demuxer.connect_pad_added(move |_, pad| {
                 this.plug_or_end(pad, &pad.current_caps().unwrap_or_else(|| pad.query_caps(None)), true);
             });
@@ -327,12 +327,22 @@ impl Scan {
             Err(_) => Err(self.state.lock().error.take().unwrap_or("it cannot be read".into()).into()),
         };
         let _ = pipeline.set_state(gst::State::Null);
+        // Until the demuxer has stopped, it may add a parser.
+        for _ in 0..2 {
+            pipeline.children().iter().for_each(|element| _ = element.set_state(gst::State::Null));
+        }
         result
     }
 }
 
 fn link(from: &gst::Pad, to: &gst::Pad) -> Result<()> {
     from.link_full(to, gst::PadLinkCheck::empty()).map(drop).map_err(|error| error.to_string().into())
+}
+
+/// The bin may still be starting. If it started a demuxer too, it and the thread of `typefind` would wait for each other.
+fn add(bin: &gst::Bin, element: &gst::Element) -> Result<()> {
+    element.set_locked_state(true);
+    Ok(bin.add(element)?)
 }
 
 /// Starts `element` behind `pad`. One that fails says why on the bus.
