@@ -22,7 +22,7 @@ fn decoding(by_decodebin: bool) -> Option<(String, usize, (Frame, gst::Caps))> {
         (false, ..) => return None,
         (_, true, false) => ("qtdemux ! h264parse ! nvh264dec", 132),
         (_, true, true) => ("decodebin ! rscudaupload", 132),
-        (_, false, _) => ("decodebin ! identity eos-after=3 ! rscudaupload", 2),
+        (_, false, _) => ("qtdemux ! identity eos-after=3 ! avdec_h264 ! rscudaupload", 2),
     };
     let start = format!("{FILE} ! {decoder}");
     let last = last_frame(&format!("{start} ! rscudadownload ! appsink name=sink"), frames).1;

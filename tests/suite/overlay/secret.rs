@@ -155,7 +155,7 @@ fn nothing_of_a_secret_is_left_after_any_chain() {
         let (margin, background) = (plan.reach.ceil() as i32, Frame::noise(&caps::info(&host), &mut rng));
         let [x, y, width, height] = [rng.i32(10..110), rng.i32(10..80), rng.i32(4..40), rng.i32(4..30)];
         let region = [x - margin, y - margin, width + 2 * margin, height + 2 * margin];
-        let as_detection = gst::version().1 >= 26 && rng.bool();
+        let as_detection = support::analytics::is_installed(26) && rng.bool();
         let mut samples = [0, 255].map(|secret| {
             let mut frame = background.clone();
             for row in frame.bytes.chunks_mut(SIZE[0] as usize * 4).skip(y as usize).take(height as usize) {

@@ -22,10 +22,15 @@ macro_rules! call {
     }};
 }
 
-/// Whether the library is installed, and GStreamer is 1.`minor` or later. Reports a skip if not.
-pub fn require(minor: u32) -> bool {
+/// Whether the library is installed, and GStreamer is 1.`minor` or later.
+pub fn is_installed(minor: u32) -> bool {
     super::init();
-    let found = gst::version().1 >= minor && LIBRARY.is_some();
+    gst::version().1 >= minor && LIBRARY.is_some()
+}
+
+/// [`is_installed`], which reports a skip if not.
+pub fn require(minor: u32) -> bool {
+    let found = is_installed(minor);
     if !found {
         super::skip(&format!("libgstanalytics 1.{minor} is not installed"));
     }
