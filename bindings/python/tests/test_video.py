@@ -148,9 +148,9 @@ def test_a_full_range_is_known_to_decoders_that_do_not_read_it(decoder, encoder)
         import gstcuda, numpy
         expected = numpy.load("{original}.npz")["frames"][0]
         firsts = [next(iter(gstcuda.open(path))) for path in {paths}]
-        if {decoder == "libde265dec"}:
-            rgb = "cudaupload ! cudaconvert ! video/x-raw(memory:CUDAMemory),format=RGB"
-            firsts.append(gstcuda.Pipeline(f"filesrc location={original} ! decodebin ! {{rgb}}").pull())
+        rgb = "cudaupload ! cudaconvert ! video/x-raw(memory:CUDAMemory),format=RGB"
+        for path in {paths}:
+            firsts.append(gstcuda.Pipeline(f"filesrc location={{path}} ! decodebin ! {{rgb}}").pull())
         print(max(abs(numpy.asarray(first, int).ravel() - expected).mean() for first in firsts))
     """
     assert float(run(script, GST_PLUGIN_FEATURE_RANK=f"{decoder}:MAX")) < 1.5

@@ -96,8 +96,8 @@ impl Timelines {
     fn before_decoder(&self, track: &Mutex<Track>, pad: &gst::Pad, info: &mut PadProbeInfo) -> PadProbeReturn {
         match info.event().map(|event| event.view()) {
             Some(EventView::Caps(event)) => {
-                let (mut caps, syntax) = (event.caps_owned(), Syntax::of(event.caps()));
-                track.lock().syntax = Some(syntax);
+                let (mut caps, syntax, mut track) = (event.caps_owned(), Syntax::of(event.caps()), track.lock());
+                (track.syntax, track.is_range_known) = (Some(syntax), false);
                 if syntax.is_full_range(&caps) == Some(true) {
                     sps::state_full_range(&mut caps);
                     info.data = Some(PadProbeData::Event(gst::event::Caps::new(&caps)));
@@ -108,6 +108,13 @@ impl Timelines {
                 track.lock().clock = clock;
             }
             _ => (),
+        }
+        // A byte stream has its parameter sets among its packets. The caps come back through this probe.
+        let is_full_range = info.buffer().is_some_and(|packet| track.lock().starts_full_range(packet));
+        if let Some(mut caps) = is_full_range.then(|| pad.current_caps()).flatten() {
+            sps::state_full_range(&mut caps);
+            pad.send_event(gst::event::Caps::new(&caps));
+            track.lock().is_range_known = true;
         }
         let mut track = track.lock();
         match (track.clock.as_ref().map(|clock| *clock.lock()), &mut info.data) {

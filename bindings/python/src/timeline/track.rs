@@ -34,6 +34,8 @@ pub struct Track {
     pub clock: Option<Arc<Mutex<Clock>>>,
     pub is_known: bool,
     pub syntax: Option<Syntax>,
+    /// Whether a packet since the last caps has said which range of codes the stream has.
+    pub is_range_known: bool,
     pub landing: Landing,
     /// The segments of the packets and of the frames, and the one that downstream gets.
     packets: Segment,
@@ -54,6 +56,16 @@ impl Track {
             .zip(packet.map_readable().ok())
             .map(|(syntax, map)| syntax.read(&map, is_flagged))
             .unwrap_or_default()
+    }
+
+    /// Whether this is the first packet since the last caps to name a range of codes, and names the full one.
+    pub fn starts_full_range(&mut self, packet: &gst::Buffer) -> bool {
+        if self.is_range_known || packet.flags().contains(gst::BufferFlags::DELTA_UNIT) {
+            return false;
+        }
+        let is_full = self.headers(packet, true).is_full_range;
+        self.is_range_known = is_full.is_some();
+        is_full == Some(true)
     }
 
     /// Whether it leads the first packet and cannot be decoded. A decoder that leaves it out itself may give its
