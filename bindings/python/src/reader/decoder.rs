@@ -31,6 +31,17 @@ struct Outputs {
     /// Frames of lower rank go straight back to the decoder's pool.
     floor: u32,
     error: Option<String>,
+    /// The last frame that was kept, if its pixels may still be on their way.
+    unfinished: Option<(gst::Buffer, gst::Caps)>,
+    is_at_key: bool,
+}
+
+impl Outputs {
+    /// nvcodec queues a copy of each frame out of NVDEC's surfaces. At a key frame of another size it has the driver
+    /// replace those, without waiting for the copies. They are in one stream, so the last one is the one to wait for.
+    fn finish_copies(&mut self) -> std::result::Result<(), gst::glib::Error> {
+        self.unfinished.take().map_or(Ok(()), |(buffer, caps)| gstrscuda::api::wait_until_written(&buffer, &caps))
+    }
 }
 
 pub struct Decoder {
@@ -61,6 +72,15 @@ fn output_pad(outputs: Arc<Mutex<Outputs>>) -> Result<gst::Pad> {
         let rank = (time.nseconds() / TICK.nseconds()) as u32;
         let (mut outputs, is_corrupt) = (outputs.lock(), buffer.flags().contains(gst::BufferFlags::CORRUPTED));
         let frame = (rank >= outputs.floor).then_some(buffer).zip(pad.current_caps());
+        if frame.is_some() {
+            outputs.unfinished.clone_from(&frame);
+        }
+        if outputs.is_at_key
+            && let Err(error) = outputs.finish_copies()
+        {
+            outputs.error.get_or_insert_with(|| error.to_string());
+            return Err(gst::FlowError::Error);
+        }
         outputs.decoded.push_back(Decoded { rank, is_corrupt, frame });
         Ok(gst::FlowSuccess::Ok)
     };
@@ -131,17 +151,21 @@ impl Decoder {
             self.input.push_event(gst::event::FlushStart::new());
             self.input.push_event(gst::event::FlushStop::new(true));
         }
-        *self.outputs.lock() = Outputs::default();
+        let mut outputs = self.outputs.lock();
+        *outputs = Outputs { unfinished: outputs.unfinished.take(), ..Outputs::default() };
     }
 
     /// For the next packet, which is a key frame. New caps cost a new pool, so the frame rate is no part of them.
-    pub fn set_caps(&mut self, caps: &gst::Caps) {
+    pub fn set_caps(&mut self, caps: &gst::Caps) -> Result<()> {
+        self.outputs.lock().is_at_key = true;
+        self.outputs.lock().finish_copies()?;
         let mut caps = caps.clone();
         caps.make_mut().set("framerate", gst::Fraction::new(25, 1));
         if self.caps.as_ref() != Some(&caps) {
             self.input.push_event(gst::event::Caps::new(&caps));
             self.caps = Some(caps);
         }
+        Ok(())
     }
 
     pub fn keep_from(&self, rank: u32) {
@@ -163,7 +187,9 @@ impl Decoder {
             packet.set_flags(gst::BufferFlags::DISCONT);
             self.input.push_event(gst::event::Segment::new(&gst::FormattedSegment::<gst::ClockTime>::new()));
         }
-        self.input.push(buffer).map(drop).map_err(|flow| self.failure(format!("the decoder refused a packet ({flow})")))
+        let flow = self.input.push(buffer);
+        self.outputs.lock().is_at_key = false;
+        flow.map(drop).map_err(|flow| self.failure(format!("the decoder refused a packet ({flow})")))
     }
 
     /// Has it give the frames that it holds back. It takes no more until it is flushed.
@@ -178,7 +204,7 @@ impl Decoder {
 
 impl Drop for Decoder {
     fn drop(&mut self) {
-        self.outputs.lock().decoded.clear();
+        let _ = std::mem::take(&mut *self.outputs.lock()).finish_copies();
         let _ = self.pipeline.set_state(gst::State::Null);
     }
 }
